@@ -1,0 +1,24 @@
+"""How this package calls Numba."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# A row of a structured array. Numba passes it as a bare pointer, without the reference counting of an array.
+Record: TypeAlias = Any
+
+
+def kernel(function: Function) -> Function:
+    """An entry point: releases the GIL and is cached on disk."""
+    try:
+        return cast(Function, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+    except RuntimeError:  # Numba found no writable folder for its cache
+        return cast(Function, numba.njit(nogil=True, error_model="numpy")(function))
+
+
+def inlined(function: Function) -> Function:
+    """A part of a kernel."""
+    return cast(Function, numba.njit(forceinline=True, _nrt=False, error_model="numpy")(function))
