@@ -6,20 +6,33 @@ from typing import TYPE_CHECKING, Any
 from allpairs.errors import AllPairsError as AllPairsError
 
 if TYPE_CHECKING:
+    from allpairs.data.dataset import dataset as dataset
+    from allpairs.data.stream import Stream as stream  # noqa: F401
     from allpairs.tasks import task as task
+    from allpairs.training.evaluation import evaluate as evaluate
+    from allpairs.training.metered import MeteredRun as metered  # noqa: F401
+    from allpairs.training.train import train as train
+    from allpairs.training.weights import load as load
 
 __version__ = "0.1.0"
 
 # Loaded on first use, so that `import allpairs` pays for neither Numba nor torch.
 _HOMES = {
-    "task": "allpairs.tasks",
+    "task": ("tasks", "task"),
+    "dataset": ("data.dataset", "dataset"),
+    "stream": ("data.stream", "Stream"),
+    "train": ("training.train", "train"),
+    "metered": ("training.metered", "MeteredRun"),
+    "load": ("training.weights", "load"),
+    "evaluate": ("training.evaluation", "evaluate"),
 }
 
 
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'allpairs' has no attribute {name!r}")
-    globals()[name] = getattr(import_module(_HOMES[name]), name)
+    module, attribute = _HOMES[name]
+    globals()[name] = getattr(import_module(f"allpairs.{module}"), attribute)
     return globals()[name]
 
 

@@ -28,6 +28,7 @@ class AllPairs(Task):
     pairs: int
     alphabet: int  # K: the scene's types come from the first K symbols
     size: int
+    pairs_up = True
 
     def __post_init__(self) -> None:
         for field, what, low, high in (

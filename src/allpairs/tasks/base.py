@@ -38,6 +38,7 @@ class Task(ABC):
     channels = 1
     classes = 2
     assisted = False  # whether images or labels give away the types of a scene
+    pairs_up = False  # whether a scene is false when two types have odd counts
 
     @property
     @abstractmethod
@@ -69,7 +70,7 @@ class Task(ABC):
         self, count: int, start: int = 0, seed: int = 0, split: str = "train", threads: int | None = None
     ) -> Batch:
         """The samples with indices start, start + 1, …. Validation and test are the same for every seed."""
-        count = self._checked_count(count)
+        count = self.checked_count(count)
         start = whole_number("the first index", start, 0, MAX_INDEX - max(count - 1, 0))
         return self._generate(np.arange(count, dtype=np.uint64) + np.uint64(start), seed, split, threads)
 
@@ -77,18 +78,30 @@ class Task(ABC):
         self, indices: Sequence[int] | np.ndarray, seed: int = 0, split: str = "train", threads: int | None = None
     ) -> Batch:
         """The samples with these indices, in this order."""
-        self._checked_count(len(indices))
+        self.checked_count(len(indices))
         if not (isinstance(indices, np.ndarray) and indices.ndim == 1 and indices.dtype.kind in "iu"):
             indices = [whole_number("an index", index, 0, MAX_INDEX) for index in indices]
         elif indices.dtype.kind == "i":
             whole_number("an index", indices.min(initial=0), 0, MAX_INDEX)
         return self._generate(np.array(indices, np.uint64), seed, split, threads)
 
+    def empty_batch(self, count: int) -> Batch:
+        return Batch(
+            np.empty((count, *self.image_shape), np.uint8),
+            np.empty(count, np.int64),
+            np.empty((count, self.objects), np.int8),
+            np.empty((count, self.objects, 4), np.int16),
+        )
+
+    def type_counts(self, types: np.ndarray) -> np.ndarray:
+        """How often each type occurs in each row of a batch's `types`."""
+        return (types[:, :, None] == np.arange(len(self.type_names))).sum(axis=1)
+
     @abstractmethod
     def _fill(self, batch: Batch, indices: np.ndarray, key: np.uint64, split: str) -> None:
         """Write every element of `batch`. Runs in several threads at once, on checked input."""
 
-    def _checked_count(self, count: int) -> int:
+    def checked_count(self, count: int) -> int:
         count = whole_number("the number of scenes", count, 0, MAX_COUNT)
         if count * self.channels * self.size**2 > MAX_BATCH_BYTES:
             raise AllPairsError(f"{count:,} scenes are past the limit of {MAX_BATCH_BYTES >> 30} GiB for one batch")
@@ -101,20 +114,20 @@ class Task(ABC):
         return stream_key(self.version, self.name, self.size, split, seed if split == "train" else 0)
 
     def _generate(self, indices: np.ndarray, seed: int, split: str, threads: int | None) -> Batch:
-        key, count, objects = self._key(seed, split), len(indices), self.objects
+        key, count = self._key(seed, split), len(indices)
         if (length := self.length(split)) is not None and count:
             whole_number(f"an index into the {split} split of {self.name}", indices.max(), 0, length - 1)
         if threads is not None:
             threads = whole_number("the number of threads", threads, 1, MAX_THREADS)
-        batch = Batch(
-            np.empty((count, *self.image_shape), np.uint8),
-            np.empty(count, np.int64),
-            np.empty((count, objects), np.int8),
-            np.empty((count, objects, 4), np.int16),
-        )
+        batch = self.empty_batch(count)
         if count < 2 * _SCENES_WORTH_A_THREAD or threads == 1:
             self._fill(batch, indices, key, split)
         else:
             parts = min(threads or usable_cores(), count // _SCENES_WORTH_A_THREAD)
             in_slices(lambda rows: self._fill(batch.rows(rows), indices[rows], key, split), count, parts)
         return batch
+
+
+def as_floats(images: np.ndarray) -> np.ndarray:
+    """A model's input: float32 (count, channels, size, size) in [0, 1]."""
+    return np.divide(images[:, None] if images.ndim == 3 else images, np.float32(255), dtype=np.float32)

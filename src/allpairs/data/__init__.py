@@ -1,0 +1,1 @@
+"""Scenes on their way to a model, and to and from files."""

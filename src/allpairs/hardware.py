@@ -1,0 +1,26 @@
+"""Names of hardware, since a time means little without one."""
+
+import platform
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from allpairs.cores import usable_cores
+
+if TYPE_CHECKING:
+    import torch
+
+
+def processor_name(cores: int | None = None) -> str:
+    listing = Path("/proc/cpuinfo")
+    lines = listing.read_text().splitlines() if listing.exists() else []
+    names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
+    cores = cores or usable_cores()
+    return f"{next(names, platform.processor() or platform.machine())}, {cores} core{'s' * (cores > 1)}"
+
+
+def device_name(device: "torch.device") -> str:
+    import torch
+
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return processor_name(torch.get_num_threads()) if device.type == "cpu" else f"{device.type} on {platform.machine()}"

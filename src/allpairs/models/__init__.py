@@ -1,0 +1,88 @@
+"""Models, by name. A model is a factory (channels, size, classes) -> Module from images in [0, 1] to logits."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from allpairs.errors import AllPairsError
+from allpairs.models.baselines import RelationalNetwork, convnet
+from allpairs.models.compact import CompactNet
+from allpairs.models.counting import CountingNet
+from allpairs.models.dense import TwoStage, dense, earlier_dense
+from allpairs.models.timm_models import timm_model
+from allpairs.models.typenet import NATURAL_SPATIAL, TypeNet
+from allpairs.models.user_code import callable_hash, callable_name, describe_failure, file_hash, import_factory
+from allpairs.tasks import Task
+
+Factory = Callable[..., nn.Module]
+
+MODELS: dict[str, Factory] = {
+    "fast": CountingNet,
+    "compact": CompactNet,
+    "typenet": TypeNet,
+    "typenet-natural": partial(TypeNet, spatial=NATURAL_SPATIAL),
+    "relational": RelationalNetwork,
+    "convnet": convnet,
+    "resnet18": partial(timm_model, "resnet18"),
+    "resnet34": partial(timm_model, "resnet34"),
+    "vgg16": partial(timm_model, "vgg16_bn"),
+    "vgg19": partial(timm_model, "vgg19_bn"),
+    "inception": partial(timm_model, "inception_v3"),
+    "dense": dense,
+    "earlier-dense": earlier_dense,
+    "two-stage": TwoStage,
+}
+
+
+@dataclass(frozen=True)
+class Architecture:
+    name: str
+    factory: Factory
+    source_hash: str | None = None  # of a user's file; None for a model that we can build from its name
+
+    def build(self, task: Task, options: Mapping[str, Any]) -> nn.Module:
+        """The model for a task, tried on two blank images so that a misfit shows before any training."""
+        try:
+            model = self.factory(task.channels, task.size, task.classes, **options)
+            if not isinstance(model, nn.Module):
+                raise AllPairsError(f"{self.name} returned {type(model).__name__}, not a torch.nn.Module")
+            with torch.no_grad():
+                logits = model.eval()(torch.zeros(2, task.channels, task.size, task.size))
+        except AllPairsError:
+            raise
+        except Exception as error:
+            raise AllPairsError(f"{self.name} fails on {task.name}: {describe_failure(error)}") from error
+        shape = tuple(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
+        if shape != (2, task.classes):
+            raise AllPairsError(f"{self.name} must return logits of shape (2, {task.classes}) for 2 images, not {shape}")
+        return model
+
+
+def known_architecture(name: str) -> Architecture:
+    """One of ours or timm's. This never imports a user's code."""
+    if name.startswith("timm:"):
+        return Architecture(name, partial(timm_model, name.removeprefix("timm:")))
+    if name not in MODELS:
+        raise AllPairsError(f"unknown model {name!r}: give file.py:factory, timm:NAME, {', '.join(MODELS)}")
+    return Architecture(name, MODELS[name])
+
+
+def architecture(model: str | Factory) -> Architecture:
+    if isinstance(model, nn.Module):
+        raise AllPairsError("model must be a factory (channels, size, classes) -> Module, not a module already built")
+    if not isinstance(model, str):
+        return Architecture(callable_name(model), model, callable_hash(model))
+    file, _, factory = model.rpartition(":")
+    if not file.endswith(".py"):
+        return known_architecture(model)
+    path = Path(file).expanduser()
+    return Architecture(f"{path.name}:{factory}", import_factory(path, factory), file_hash(path))
+
+
+def count_parameters(model: nn.Module) -> int:
+    return sum(parameter.numel() for parameter in model.parameters())

@@ -1,0 +1,126 @@
+"""The fast model: count learned types, and read the counts through cosines."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from allpairs.errors import AllPairsError
+
+_INPUT_GAIN = 4
+_VOTE_GAIN = 3
+_BLOCK = 4
+
+
+def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False)
+    nn.init.normal_(layer.weight, std=gain * math.sqrt(2 / (inputs * kernel**2)))
+    return layer
+
+
+class _Stem(nn.Module):
+    """A 6×6 and a 4×4 convolution, both of stride 2, each with ReLU.
+
+    They run as two 2×2 convolutions over 4×4 blocks of pixels. That is the same function, in about half the time,
+    because convolutions with few channels or a stride leave most of the hardware idle.
+    """
+
+    phases: Tensor
+
+    def __init__(self, channels: int, first: int, second: int) -> None:
+        super().__init__()
+        self.first = nn.Parameter(_convolution(channels, first, 6).weight.detach().flatten(1))
+        self.second = nn.Conv2d(4 * first, second, 2, bias=False)
+        nn.init.kaiming_normal_(self.second.weight)
+        # Puts a 6×6 kernel at each of its four places in a window of 8×8 pixels.
+        taps = torch.eye(channels * 36).view(-1, channels, 6, 6)
+        windows = torch.stack([functional.pad(taps, (x, 2 - x, y, 2 - y)) for y in (0, 2) for x in (0, 2)])
+        phases = functional.pixel_unshuffle(windows, _BLOCK).movedim(2, -1).flatten(2)
+        self.register_buffer("phases", _INPUT_GAIN * phases, persistent=False)
+
+    def forward(self, images: Tensor) -> Tensor:
+        kernel = (self.first @ self.phases).view(self.second.in_channels, 2, 2, -1).movedim(-1, 1)
+        right, bottom = (_BLOCK + -side % _BLOCK for side in (images.shape[3], images.shape[2]))
+        padded = functional.pad(images.to(kernel.dtype), (_BLOCK, right, _BLOCK, bottom))
+        blocks = padded.unflatten(2, (-1, _BLOCK)).unflatten(4, (-1, _BLOCK)).permute(0, 2, 4, 1, 3, 5).flatten(3)
+        return self.second(functional.conv2d(blocks.movedim(-1, 1), kernel).relu_()).relu_()
+
+
+class _Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.layer = _convolution(width, width, 3, gain=0.5)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + self.layer(features).relu_()
+
+
+class CountingNet(nn.Module):
+    """Black gives exactly zero in every layer, so a count depends on the symbols and not on the canvas.
+
+    widths: the channels at 2, 4 and 8 pixels to a cell.
+    depths: the residual layers at 4 and at 8 pixels to a cell.
+    types: the channels that are summed into counts.
+    activation: of the type map. With "relu" a count is never negative; "softplus" starts nearly linear.
+    frequencies: each count c is read as cos(πfc), for each f here. Even counts of a type then look alike.
+    sines: read sin(πfc) as well.
+    """
+
+    any_size = True
+    frequencies: Tensor
+
+    def __init__(
+        self,
+        channels: int,
+        size: int,
+        classes: int,
+        widths: Sequence[int] = (32, 64, 128),
+        depths: Sequence[int] = (1, 1),
+        types: int = 64,
+        activation: str = "softplus",
+        frequencies: Sequence[float] = (1.0,),
+        sines: bool = False,
+    ) -> None:
+        super().__init__()
+        if activation not in ("relu", "softplus"):
+            raise AllPairsError(f"the fast model's activation must be relu or softplus, not {activation!r}")
+        (first, fine, coarse), (fine_depth, coarse_depth) = widths, depths
+        self.trunk = nn.Sequential(
+            _Stem(channels, first, fine),
+            *(_Residual(fine) for _ in range(fine_depth)),
+            _convolution(fine, coarse, 4, stride=2),
+            nn.ReLU(inplace=True),
+            *(_Residual(coarse) for _ in range(coarse_depth)),
+        )
+        self.types = nn.Linear(coarse, types, bias=False)
+        self.activation = getattr(functional, activation)
+        self.offset = nn.Parameter(torch.full((types,), -1.0 if activation == "softplus" else 0.0))
+        self.log_scale = nn.Parameter(torch.zeros(types))
+        self.register_buffer("frequencies", math.pi * torch.tensor(frequencies).view(-1, 1), persistent=False)
+        self.sines = sines
+        self.votes = nn.Parameter(torch.zeros(classes * (1 + sines) * len(self.frequencies) * types))
+        self.prior = nn.Parameter(torch.zeros(classes))
+
+    def features(self, images: Tensor) -> Tensor:
+        """(batch, rows, columns, width), with a cell for every 8 pixels."""
+        return self.trunk(images).movedim(1, -1)
+
+    def _cells(self, features: Tensor) -> Tensor:
+        return self.activation(self.types(features) + self.offset) - self.activation(self.offset)
+
+    def count(self, features: Tensor) -> Tensor:
+        return self._cells(features).sum((1, 2))
+
+    def decide(self, counts: Tensor) -> Tensor:
+        phases = ((counts * self.log_scale.exp())[:, None] * self.frequencies).flatten(1)
+        waves = torch.cat([phases.cos(), phases.sin()], 1) if self.sines else phases.cos()
+        # Not a matrix product, which mixed precision would round. The gain lets the votes keep up with the trunk.
+        return _VOTE_GAIN * (waves[:, None] * self.votes.view(len(self.prior), -1)).sum(-1) + self.prior
+
+    def type_maps(self, images: Tensor) -> Tensor:
+        return self._cells(self.features(images)).movedim(-1, 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.decide(self.count(self.features(images)))

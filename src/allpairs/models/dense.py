@@ -1,0 +1,39 @@
+"""Dense networks: the three of the Pentomino experiment, and one for histograms."""
+
+from collections.abc import Sequence
+
+from torch import Tensor, nn
+from torch.nn import functional
+
+from allpairs.models.layers import dense_stack, start_xavier
+from allpairs.tasks.pentomino import BLOCK, SPRITE_NAMES
+
+
+def dense(channels: int, size: int, classes: int, widths: Sequence[int] = (32, 64, 12, 32, 8)) -> nn.Module:
+    """By default, the paper's generic network."""
+    model = nn.Sequential(nn.Flatten(), dense_stack([channels * size**2, *widths], classes, nn.ELU, norm=True))
+    start_xavier(model)
+    return model
+
+
+def earlier_dense(channels: int, size: int, classes: int) -> nn.Module:
+    return nn.Sequential(nn.Flatten(), dense_stack([channels * size**2, 2050, 11, 1024], classes))
+
+
+class TwoStage(nn.Module):
+    """Gülçehre & Bengio's structured network: one network names each block, and a second reads the names."""
+
+    def __init__(self, channels: int, size: int, classes: int) -> None:
+        super().__init__()
+        names, blocks = 1 + len(SPRITE_NAMES), (size // BLOCK) ** 2
+        self.block_network = dense_stack([channels * BLOCK**2, 2050], names)
+        self.standardise = nn.BatchNorm1d(blocks * names, affine=False)
+        self.head = dense_stack([blocks * names, 1024], classes)
+
+    def with_block_logits(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The scene's logits, and (batch, blocks, names) for hints to supervise."""
+        block_logits = self.block_network(functional.unfold(images, BLOCK, stride=BLOCK).mT)
+        return self.head(self.standardise(block_logits.softmax(-1).flatten(1))), block_logits
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.with_block_logits(images)[0]

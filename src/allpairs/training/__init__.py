@@ -1,0 +1,1 @@
+"""Recipes, the training loop, scoring and the run folder."""

@@ -1,0 +1,149 @@
+"""The one training loop, for every model, task and recipe."""
+
+import io
+import signal
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import torch
+
+from allpairs.files import write_bytes
+from allpairs.hardware import device_name
+from allpairs.models import count_parameters
+from allpairs.training.folder import STATE
+from allpairs.training.inference import evaluating, predictor
+from allpairs.training.journal import Clock, Journal, next_point
+from allpairs.training.learner import Learner
+from allpairs.training.scoring import Predictor
+from allpairs.training.stopping import Interrupted, deferred_signals
+from allpairs.training.type_maps import save_type_maps
+from allpairs.training.watcher import Watcher
+from allpairs.training.weights import save_weights
+
+CHECKPOINT_SECONDS = 30
+_CALIBRATION_SCENES = 2000
+
+
+class Training:
+    def __init__(self, learner: Learner, journal: Journal, watchers: Sequence[Watcher], began: float) -> None:
+        self.learner, self.journal, self.watchers = learner, journal, watchers
+        self.folder, self.task, self.team, self.model = journal.folder, journal.task, learner.team, learner.objective.model
+        self.clock, self.startup = Clock(), Clock(time.perf_counter() - began)
+        self._saved_at = time.monotonic()
+
+    def run(self) -> dict[str, Any]:
+        learner, clock = self.learner, self.clock
+        self._resume()
+        with deferred_signals() as signals, self._watched():
+            due = next_point(learner.samples)
+            clock.start()
+            while True:
+                seconds, stop = self.team.largest(clock.seconds, max(signals, default=0))
+                if learner.samples and learner.progress(seconds) >= 1:
+                    break
+                if learner.samples >= due:
+                    self._validate()
+                    due = next_point(learner.samples)
+                if stop or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
+                    self._save()
+                if stop:
+                    raise self._interruption(int(stop))
+                self._step(seconds)
+            self._save()
+            result = self._conclude()
+        return self.team.leaders(result)
+
+    def _step(self, seconds: float) -> None:
+        if self.learner.is_warm(seconds):
+            self.learner.step(seconds)
+        else:
+            with self._off_the_clock():
+                self.startup.start()
+                self.learner.step(seconds)
+                self._wait_for_device()
+                self.startup.stop()
+        for watcher in self.watchers:
+            learner = self.learner
+            watcher.stepped(learner.samples, learner.progress(seconds), learner.stages_fed[-1], learner.accuracy)
+
+    def _wait_for_device(self) -> None:
+        if self.team.device.type != "cpu":
+            torch.accelerator.synchronize(self.team.device)
+
+    @contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        self._wait_for_device()
+        with self.clock.paused():
+            yield
+            self.team.largest(0)  # the others wait for the leader off the clock too
+
+    @contextmanager
+    def _watched(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            for watcher in self.watchers:
+                device, parameters = device_name(self.team.device), count_parameters(self.model)
+                watcher.started(self.folder.path, self.journal.config, device, parameters, self.learner.samples)
+                stack.callback(watcher.ended)
+            yield
+
+    @contextmanager
+    def _predicting(self) -> Iterator[Predictor]:
+        config, size = self.journal.config, self.journal.config.recipe.batch_size
+        count = min(_CALIBRATION_SCENES, self.learner.length or _CALIBRATION_SCENES, self.learner.samples)
+        size = min(size, count)
+        scenes = (self.task.batch(size, start, config.request.seed).images for start in range(0, count - size + 1, size))
+        with evaluating(self.model, self.team.device, scenes):
+            yield predictor(self.model, self.team.device)
+
+    def _validate(self) -> None:
+        with self._off_the_clock():
+            self.learner.check_losses()
+            if self.team.leads:
+                with self._predicting() as predict:
+                    self._record_point(predict, last=False)
+
+    def _record_point(self, predict: Predictor, last: bool) -> None:
+        learner = self.learner
+        notes = {"stage": learner.stages_fed[-1], "train_loss": learner.loss, "train_accuracy": learner.accuracy}
+        self.journal.validate(predict, learner.samples, self.clock.seconds, last, **notes)
+        save_weights(self.folder, self.model)
+        for watcher in self.watchers:
+            watcher.validated(self.journal.points[-1])
+
+    def _conclude(self) -> dict[str, Any]:
+        self.clock.stop()
+        if not self.team.leads:
+            return {}
+        with self._predicting() as predict:
+            self._record_point(predict, last=True)
+            save_type_maps(self.folder, self.model, self.task, self.team.device)
+            return self.journal.conclude(
+                predict,
+                self.learner.stages_fed,
+                parameters=count_parameters(self.model),
+                startup_seconds=round(self.startup.seconds, 3),
+                device=device_name(self.team.device),
+                ranks=self.team.ranks,
+                torch_version=str(torch.__version__),
+            )
+
+    def _save(self) -> None:
+        self._saved_at = time.monotonic()
+        if self.team.leads:
+            state = self.learner.state() | {"seconds": self.clock.seconds, "points": self.journal.points}
+            content = io.BytesIO()  # torch would hide a full disk behind an error of its own
+            torch.save(state, content)
+            write_bytes(self.folder.path / STATE, content.getvalue())
+
+    def _resume(self) -> None:
+        if self.folder.has(STATE):
+            with self.folder.reading(STATE) as path:
+                state = torch.load(path, map_location="cpu", weights_only=True)
+                self.learner.restore(state)
+                self.clock, self.journal.points = Clock(state["seconds"]), state["points"]
+
+    def _interruption(self, number: int) -> Interrupted:
+        saved = f"stopped by {signal.Signals(number).name} after {self.learner.samples:,} samples, and saved"
+        return Interrupted(f"{saved} in {self.folder.path}; run the same command again to go on", number)

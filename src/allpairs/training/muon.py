@@ -1,0 +1,74 @@
+"""Muon (Jordan et al., 2024): momentum whose matrices are orthogonalised before each step.
+
+torch's takes no convolutions, and timm's launches some twenty kernels for each matrix. Here all small matrices are
+padded into one stack on a GPU, since zeros pass through the iteration unchanged.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
+_ITERATIONS = 5
+_MOST_ROWS_TO_PAD = 256
+
+
+def orthogonalised(stack: Tensor) -> Tensor:
+    """Push the singular values of each wide matrix towards 1 with Newton–Schulz steps."""
+    a, b, c = _COEFFICIENTS
+    stack = stack / torch.linalg.vector_norm(stack, dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    stack = stack.bfloat16() if stack.is_cuda else stack
+    for _ in range(_ITERATIONS):
+        gram = stack @ stack.mT
+        stack = torch.baddbmm(stack, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), stack, beta=a)
+    return stack
+
+
+def _memory_order(tensor: Tensor) -> Tensor:
+    return tensor.movedim(1, -1)  # channels last, in which a convolution's weights flatten without a copy
+
+
+def _wide_matrix(tensor: Tensor) -> Tensor:
+    matrix = _memory_order(tensor).flatten(1)
+    return matrix.T if len(matrix) > matrix.shape[1] else matrix
+
+
+class Muon(torch.optim.Optimizer):
+    def __init__(self, parameters: Iterable[Any], lr: float | Tensor, weight_decay: float, momentum: float = 0.95):
+        super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        for group in self.param_groups:
+            stacks: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)
+            for parameter in group["params"]:
+                if parameter.grad is not None:
+                    shape = _wide_matrix(parameter).shape
+                    stacks[() if parameter.is_cuda and shape[0] <= _MOST_ROWS_TO_PAD else shape].append(parameter)
+            for parameters in stacks.values():
+                self._update(parameters, group)
+
+    def _update(self, parameters: list[Any], group: dict[str, Any]) -> None:
+        for parameter in parameters:
+            if not self.state[parameter]:
+                self.state[parameter]["velocity"] = torch.zeros_like(parameter)
+        gradients = [parameter.grad for parameter in parameters]
+        velocities = [self.state[parameter]["velocity"] for parameter in parameters]
+        torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
+        torch._foreach_lerp_(gradients, velocities, group["momentum"])
+
+        matrices = [_wide_matrix(gradient) for gradient in gradients]
+        stack = matrices[0].new_zeros(len(matrices), *(max(each.shape[axis] for each in matrices) for axis in (0, 1)))
+        for slot, matrix in zip(stack, matrices, strict=True):
+            slot[: len(matrix), : matrix.shape[1]] = matrix
+        steps = orthogonalised(stack).float() * group["lr"]
+
+        if group["weight_decay"]:
+            torch._foreach_mul_(parameters, 1 - group["lr"] * group["weight_decay"])
+        for parameter, matrix, step in zip(parameters, matrices, steps, strict=True):
+            step = step[: len(matrix), : matrix.shape[1]]
+            target = _memory_order(parameter)
+            target -= (step if len(step) == len(parameter) else step.T).reshape(target.shape)
