@@ -1,9 +1,12 @@
 """The largest inputs that we accept. Anything past them is refused before memory is allocated."""
 
 MAX_PAIRS = 250
-MAX_SIDE = 2048
+MAX_SIDE = 2048  # of a canvas, and of an image from a file
 MAX_SEED = 2**64 - 1
 MAX_INDEX = 2**64 - 1
 MAX_COUNT = 10**15
 MAX_BATCH_BYTES = 16 * 2**30
 MAX_THREADS = 1024
+MAX_EXPORT = 10**9
+MAX_RUN_SEEDS = 1000
+MAX_LABEL_FILE_BYTES = 2**28

@@ -69,11 +69,14 @@ class Config:
     def stage_tasks(self, data_dir: str | Path | None = None) -> list[list[tasks.Task]]:
         return [[tasks.task(name, stage.size or self.request.size, data_dir) for name in stage.tasks] for stage in self.stages]
 
-    def track(self, stages_fed: list[int]) -> str:
+    def held_out_length(self, task: tasks.Task, split: str) -> int:
+        wanted = self.request.eval_samples or task.official_length(split)
+        return min(wanted, task.length(split) or wanted)
+
+    def track(self, stages_reached: int | None = None) -> str:
         """Follows from what the run was fed."""
-        stage_tasks = self.stage_tasks()
-        fed = {task for stage in stages_fed for task in stage_tasks[stage]}
-        chosen_by_types = any(self.stages[n].candidates > 1 and self.stages[n].easiest_by == "types" for n in stages_fed)
+        fed = {task for stage in self.stage_tasks()[:stages_reached] for task in stage}
+        chosen_by_types = any(each.candidates > 1 and each.easiest_by == "types" for each in self.stages[:stages_reached])
         if self.recipe.hints or chosen_by_types or any(task.assisted for task in fed):
             return "assisted"
         return "strict" if fed <= {self.task()} else "curriculum"

@@ -34,6 +34,10 @@ class RunFolder:
             raise AllPairsError(f"{name} is not a run's folder: it has no {CONFIG}")
         return folder
 
+    @classmethod
+    def of(cls, request: Request, out: str | Path | None) -> "RunFolder":
+        return cls(Path("runs", request.folder_name()) if out is None else Path(out).expanduser())
+
     def has(self, file: str) -> bool:
         return (self.path / file).is_file()
 
@@ -90,7 +94,8 @@ class RunFolder:
     def stored_config(self, request: Request) -> Config | None:
         """The configuration of this same run if it has begun here. Refuses a folder that holds anything else."""
         if not self.has(CONFIG):
-            if self.path.exists() and (not self.path.is_dir() or any(each.name[0] != "." for each in self.path.iterdir())):
+            in_the_way = (each for each in self.path.glob("[!.]*") if each.name != FAILURE)
+            if self.path.is_file() or any(in_the_way):
                 raise AllPairsError(f"{self.path} exists and is not a run's folder; choose another with --out")
             return None
         stored = self.config()

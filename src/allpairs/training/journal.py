@@ -33,6 +33,15 @@ def first_lasting(points: list[dict[str, Any]], level: str) -> dict[str, Any] | 
     return found
 
 
+class Result(dict[str, Any]):
+    """The contents of `result.json` and the run's `folder`, by key or as attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(name)
+        return self[name]
+
+
 class Clock:
     """Training time, without evaluation or start-up."""
 
@@ -66,13 +75,9 @@ class Journal:
     def validated_at(self) -> int:
         return self.points[-1]["samples"] if self.points else 0
 
-    def _length(self, split: str) -> int:
-        wanted = self.config.request.eval_samples or self.task.official_length(split)
-        return min(wanted, self.task.length(split) or wanted)
-
     def validate(self, predict: Predictor, samples: int, seconds: float, last: bool = False, **notes: Any) -> None:
         """Once the errors rule out 99% on the whole set, the rest could change no level, and is left out."""
-        length = self._length("validation")
+        length = self.config.held_out_length(self.task, "validation")
         enough_errors = None if last and not self.task.pairs_up else max(length // LEVELS["99"], 50)
         scored = score(predict, held_out(self.task, "validation", length), self.task, enough_errors)
         figures = {"accuracy": round(scored.accuracy, 6), "errors": scored.errors, "count": scored.count}
@@ -83,36 +88,39 @@ class Journal:
     def _diagnose(self, scored: Score, split: str) -> None:
         write_json(self.folder.path / DIAGNOSIS, {"split": split, **asdict(scored)})
 
-    def conclude(self, predict: Predictor, stages_fed: list[int], **notes: Any) -> dict[str, Any]:
+    def conclude(self, predict: Predictor, **notes: Any) -> dict[str, Any]:
         """Score the test set, once, and write the result. The last validation point is the run's end."""
-        request, end = self.config.request, self.points[-1]
-        tested = score(predict, held_out(self.task, "test", self._length("test")), self.task)
+        length = self.config.held_out_length(self.task, "test")
+        tested = score(predict, held_out(self.task, "test", length), self.task)
         self._diagnose(tested, "test")
-        result = {
-            "task": request.task,
-            "size": request.size,
-            "track": self.config.track(stages_fed),
-            "model": request.model,
-            "recipe": request.recipe,
-            "seed": request.seed,
-            "samples": end["samples"],
-            "train_seconds": end["seconds"],
-            "test_accuracy": tested.accuracy,
-            "test_errors": tested.errors,
-            "test_count": tested.count,
-            "solved": meets("solved", tested.errors, tested.count),
-            "official": tested.count == self.task.official_length("test"),
-            "self_reported": self.config.self_reported,
-        }
-        for level in LEVELS:
-            point = first_lasting(self.points, level)
-            result |= {f"{unit}_to_{level}": point and point[unit] for unit in ("samples", "seconds")}
-        result |= notes | {
-            "trained_on": list(dict.fromkeys(name for stage in stages_fed for name in self.config.stages[stage].tasks)),
-            "command": self.config.command(),
-            "format_version": FORMAT_VERSION,
-            "task_version": self.task.version,
-            "package_version": __version__,
-        }
+        versions = {"format_version": FORMAT_VERSION, "task_version": self.task.version, "package_version": __version__}
+        result = outcome(self.config, self.task, self.points, tested) | notes | {"command": self.config.command()} | versions
         write_json(self.folder.path / RESULT, result)
         return result
+
+
+def outcome(config: Config, task: Task, points: list[dict[str, Any]], tested: Score) -> dict[str, Any]:
+    """The part of a result that anyone can recompute from the run's folder."""
+    request, end = config.request, points[-1]
+    stages_fed = config.stages[: end["stage"] + 1]
+    result = {
+        "task": request.task,
+        "size": request.size,
+        "track": config.track(len(stages_fed)),
+        "model": request.model,
+        "recipe": request.recipe,
+        "seed": request.seed,
+        "samples": end["samples"],
+        "train_seconds": end["seconds"],
+        "test_accuracy": tested.accuracy,
+        "test_errors": tested.errors,
+        "test_count": tested.count,
+        "solved": meets("solved", tested.errors, tested.count),
+        "official": tested.count == task.official_length("test"),
+        "self_reported": config.self_reported,
+        "trained_on": list(dict.fromkeys(name for stage in stages_fed for name in stage.tasks)),
+    }
+    for level in LEVELS:
+        point = first_lasting(points, level)
+        result |= {f"{unit}_to_{level}": point and point[unit] for unit in ("samples", "seconds")}
+    return result

@@ -41,7 +41,7 @@ class Learner:
         self._unheard: list[tuple[Plan, Tensor]] = []
         self._device_seeded = False
         self.samples = 0
-        self.stages_fed: list[int] = []
+        self.stage = 0
         self.loss: float | None = None
         self.accuracy: float | None = None
 
@@ -80,9 +80,7 @@ class Learner:
         if isinstance(self.objective.model, TypeNet):
             self.objective.model.progress.fill_(progress)
         self._unheard.append((plan, self.stepper.step(shown, len(plan.positions), self._agrees(seconds))))
-        self.samples = plan.samples
-        if plan.stage not in self.stages_fed:
-            self.stages_fed.append(plan.stage)
+        self.samples, self.stage = plan.samples, plan.stage
         if plan.step % STEPS_AHEAD == 0:
             plans, reports = self.check_losses()
             self.planner.hear(plans, [report[0] for report in reports], [report[1] for report in reports])
@@ -118,7 +116,7 @@ class Learner:
             "optimizers": self.optimizers.state(),
             "planner": self.planner.state(),
             "unheard": [(plan_to_list(plan), report) for plan, report in self._unheard],
-            "counters": [self.samples, self.stages_fed, self.loss, self.accuracy],
+            "counters": [self.samples, self.stage, self.loss, self.accuracy],
         }
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -126,4 +124,4 @@ class Learner:
         self.optimizers.restore(state["optimizers"])
         self.planner.restore(state["planner"])
         self._unheard = [(plan_from_list(plan), report.to(self.team.device)) for plan, report in state["unheard"]]
-        self.samples, self.stages_fed, self.loss, self.accuracy = state["counters"]
+        self.samples, self.stage, self.loss, self.accuracy = state["counters"]

@@ -19,7 +19,7 @@ from allpairs.training.learner import Learner
 from allpairs.training.scoring import Predictor
 from allpairs.training.stopping import Interrupted, deferred_signals
 from allpairs.training.type_maps import save_type_maps
-from allpairs.training.watcher import Watcher
+from allpairs.training.watcher import Start, Watcher
 from allpairs.training.weights import save_weights
 
 CHECKPOINT_SECONDS = 30
@@ -33,10 +33,10 @@ class Training:
         self.clock, self.startup = Clock(), Clock(time.perf_counter() - began)
         self._saved_at = time.monotonic()
 
-    def run(self) -> dict[str, Any]:
+    def run(self, estimated_seconds: float) -> dict[str, Any]:
         learner, clock = self.learner, self.clock
         self._resume()
-        with deferred_signals() as signals, self._watched():
+        with deferred_signals() as signals, self._watched(estimated_seconds):
             due = next_point(learner.samples)
             clock.start()
             while True:
@@ -66,7 +66,7 @@ class Training:
                 self.startup.stop()
         for watcher in self.watchers:
             learner = self.learner
-            watcher.stepped(learner.samples, learner.progress(seconds), learner.stages_fed[-1], learner.accuracy)
+            watcher.stepped(learner.samples, learner.progress(seconds), learner.stage, learner.accuracy)
 
     def _wait_for_device(self) -> None:
         if self.team.device.type != "cpu":
@@ -80,11 +80,12 @@ class Training:
             self.team.largest(0)  # the others wait for the leader off the clock too
 
     @contextmanager
-    def _watched(self) -> Iterator[None]:
+    def _watched(self, estimated_seconds: float) -> Iterator[None]:
         with ExitStack() as stack:
             for watcher in self.watchers:
                 device, parameters = device_name(self.team.device), count_parameters(self.model)
-                watcher.started(self.folder.path, self.journal.config, device, parameters, self.learner.samples)
+                config, samples = self.journal.config, self.learner.samples
+                watcher.started(Start(self.folder.path, config, device, parameters, samples, estimated_seconds))
                 stack.callback(watcher.ended)
             yield
 
@@ -106,7 +107,7 @@ class Training:
 
     def _record_point(self, predict: Predictor, last: bool) -> None:
         learner = self.learner
-        notes = {"stage": learner.stages_fed[-1], "train_loss": learner.loss, "train_accuracy": learner.accuracy}
+        notes = {"stage": learner.stage, "train_loss": learner.loss, "train_accuracy": learner.accuracy}
         self.journal.validate(predict, learner.samples, self.clock.seconds, last, **notes)
         save_weights(self.folder, self.model)
         for watcher in self.watchers:
@@ -121,7 +122,6 @@ class Training:
             save_type_maps(self.folder, self.model, self.task, self.team.device)
             return self.journal.conclude(
                 predict,
-                self.learner.stages_fed,
                 parameters=count_parameters(self.model),
                 startup_seconds=round(self.startup.seconds, 3),
                 device=device_name(self.team.device),

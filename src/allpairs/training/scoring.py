@@ -39,8 +39,21 @@ class Score:
         return 1 - self.errors / self.count
 
 
+def exact_interval(errors: int, count: int) -> tuple[float, float]:
+    """Clopper and Pearson's 95% interval for an accuracy."""
+    from scipy.special import betaincinv  # slow to import
+
+    right = count - errors
+    low = float(betaincinv(right, errors + 1, 0.025)) if right else 0.0
+    return low, float(betaincinv(right + 1, errors, 0.975)) if errors else 1.0
+
+
+def chunk_length(image_bytes: int) -> int:
+    return min(_CHUNK_SCENES, max(_CHUNK_BYTES // image_bytes, 1))
+
+
 def held_out(task: Task, split: str, count: int, start: int = 0) -> Iterator[Batch]:
-    step = min(_CHUNK_SCENES, max(_CHUNK_BYTES // task.size**2, 1))
+    step = chunk_length(task.size**2)
     for first in range(0, count, step):
         yield task.batch(min(step, count - first), start + first, split=split)
 

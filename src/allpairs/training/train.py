@@ -15,8 +15,9 @@ from allpairs.models import Factory, architecture
 from allpairs.models.user_code import callable_hash
 from allpairs.quantities import parse_count
 from allpairs.tasks.rng import stream_key
+from allpairs.training.estimate import estimated_seconds
 from allpairs.training.folder import RunFolder
-from allpairs.training.journal import Journal
+from allpairs.training.journal import Journal, Result
 from allpairs.training.learner import Learner
 from allpairs.training.loop import Training
 from allpairs.training.objective import ExtraLoss, Objective
@@ -24,15 +25,6 @@ from allpairs.training.optimizers import OptimizerFactory, Optimizers
 from allpairs.training.planning import Count, configure, make_request, on_one_canvas
 from allpairs.training.team import joined
 from allpairs.training.watcher import TensorBoard, Watcher
-
-
-class Result(dict[str, Any]):
-    """The contents of `result.json` and the run's `folder`, by key or as attributes."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name not in self:
-            raise AttributeError(name)
-        return self[name]
 
 
 def train(
@@ -74,7 +66,7 @@ def train(
     request = make_request(
         task, chosen and chosen.name, recipe, seed, samples, minutes, train_set, eval_samples, preset, model_options, recipe_options, code
     )
-    folder = RunFolder(Path("runs", request.folder_name()) if out is None else Path(out).expanduser())
+    folder = RunFolder.of(request, out)
     stored = folder.stored_config(request)
     if result := folder.result():
         return Result(result, folder=folder.path)
@@ -86,6 +78,7 @@ def train(
         torch.manual_seed(int(stream_key("weights", request.seed)))
         module = (chosen or architecture(request.model)).build(task, config.model_options)
         config = config if getattr(module, "any_size", False) else on_one_canvas(config)
+        seconds = estimated_seconds(config, module, task, team.device) / team.ranks if watchers else 0.0
         objective = Objective(module, task, config.recipe, team, extra_loss).to(team.device).train()
         if "model" not in code:  # a user's `view` may need the usual layout
             objective.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
@@ -93,7 +86,7 @@ def train(
         watchers = [*watchers, *([TensorBoard()] if tensorboard else [])] if team.leads else []
         team.largest(0)  # all have looked at the folder before the leader writes to it
         with closing(learner), folder.claimed(config) if team.leads else nullcontext():
-            result = Training(learner, Journal(folder, config, task), watchers, began).run()
+            result = Training(learner, Journal(folder, config, task), watchers, began).run(seconds)
     return Result(result, folder=folder.path)
 
 

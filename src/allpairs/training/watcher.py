@@ -1,17 +1,26 @@
 """What a run tells the outside while it goes on."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from allpairs.errors import AllPairsError
 from allpairs.training.config import Config
 
 
+class Start(NamedTuple):
+    folder: Path
+    config: Config
+    device: str
+    parameters: int
+    samples: int  # above 0 when the run resumes
+    estimated_seconds: float  # of the whole run
+
+
 class Watcher:
     """Does nothing. Subclasses show or log what they care for."""
 
-    def started(self, folder: Path, config: Config, device: str, parameters: int, samples: int) -> None:
-        """`samples` is above 0 when the run resumes."""
+    def started(self, start: Start) -> None:
+        pass
 
     def stepped(self, samples: int, progress: float, stage: int, accuracy: float | None) -> None:
         pass
@@ -31,8 +40,8 @@ class TensorBoard(Watcher):
             raise AllPairsError("TensorBoard logging needs `pip install tensorboard`") from None
         self._open = SummaryWriter
 
-    def started(self, folder: Path, config: Config, device: str, parameters: int, samples: int) -> None:
-        self._writer = self._open(str(folder / "tensorboard"), purge_step=samples + 1)
+    def started(self, start: Start) -> None:
+        self._writer = self._open(str(start.folder / "tensorboard"), purge_step=start.samples + 1)
 
     def validated(self, point: dict[str, Any]) -> None:
         for key in ("accuracy", "train_accuracy", "train_loss", "stage"):

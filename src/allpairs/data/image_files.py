@@ -1,0 +1,144 @@
+"""Reading users' images and .npz files into the bytes that a task would give."""
+
+import json
+import re
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from allpairs import tasks
+from allpairs.errors import AllPairsError
+from allpairs.limits import MAX_BATCH_BYTES, MAX_SIDE
+from allpairs.tasks import Batch, Task
+
+EXPORT_FORMAT_VERSION = 1
+ORIGIN_KEY = "allpairs"  # the array of an .npz, or the text chunk of a PNG, that says where our export came from
+LABELS_FILE = "labels.csv"
+_SUFFIXES = {".png", ".bmp", ".gif", ".jpg", ".jpeg", ".pgm", ".ppm", ".tif", ".tiff", ".webp"}
+_LEAST_INK, _MOST_BACKGROUND, _LEAST_SIDE = 160, 16, 8
+
+
+def image_paths(folder: Path) -> list[Path]:
+    """In the order of their numbers, so that 2.png comes before 10.png."""
+    paths = [path for path in folder.iterdir() if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")]
+    return sorted(paths, key=lambda path: [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", path.stem.lower()))])
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads files for a model, and refuses what that model would get confidently wrong."""
+
+    task: Task  # that the model was trained for
+    known_types: int
+
+    def check_task(self, other: Task, source: object) -> None:
+        if type(other) is not type(self.task) or (other.name != self.task.name and not other.pairs_up):
+            raise AllPairsError(f"the model was trained for {self.task.name}, so it cannot score {source}")
+        self._check_types(len(other.type_names), source)
+
+    def _check_types(self, types: int, source: object) -> None:
+        if types > self.known_types:
+            raise AllPairsError(f"{source} has {types} types, but the model saw only the first {self.known_types}")
+
+    def _check_origin(self, text: str, path: Path) -> Task:
+        try:
+            origin = json.loads(text)
+            newer, name = origin["format_version"] > EXPORT_FORMAT_VERSION, origin["task"]
+        except (ValueError, KeyError, TypeError):
+            raise AllPairsError(f"{path} is damaged: its note of where it came from cannot be read") from None
+        if newer:
+            raise AllPairsError(f"{path} has format version {origin['format_version']}, which needs a newer allpairs")
+        self.check_task(task := tasks.task(name), f"{path} (task {name})")
+        return task
+
+    def _check_shape(self, height: int, width: int, path: Path) -> None:
+        if max(height, width) > MAX_SIDE or min(height, width) < min(_LEAST_SIDE, self.task.size):
+            raise AllPairsError(f"{path} is {width}×{height} pixels; sides must be from {_LEAST_SIDE} to {MAX_SIDE}")
+
+    def _check_ink(self, image: np.ndarray, source: object) -> None:
+        if self.task.objects and np.count_nonzero(image > _MOST_BACKGROUND) > image.size // 2:
+            raise AllPairsError(f"{source} has a light background; symbols must be white on black, so invert it")
+        if self.task.objects and image.max() < _LEAST_INK:
+            raise AllPairsError(f"{source} is blank or dim (brightest {image.max()} of 255); symbols must be white on black")
+
+    def image(self, path: Path) -> np.ndarray:
+        try:
+            with Image.open(path) as picture:
+                self._check_shape(picture.height, picture.width, path)
+                if ORIGIN_KEY in picture.info:
+                    self._check_origin(picture.info[ORIGIN_KEY], path)
+                image = self._pixels(picture, path)
+        except Image.DecompressionBombError:
+            raise AllPairsError(f"{path} is too large; sides must be at most {MAX_SIDE} pixels") from None
+        except (OSError, SyntaxError) as error:
+            raise AllPairsError(f"cannot read {path} as an image: {getattr(error, 'strerror', None) or error}") from None
+        self._check_ink(image, path)
+        return image
+
+    def _pixels(self, picture: Image.Image, path: Path) -> np.ndarray:
+        if picture.mode.startswith("I"):  # 16 bits, which `convert` would clip
+            picture = Image.fromarray((np.asarray(picture).clip(0, 2**16 - 1) >> 8).astype(np.uint8))
+        elif picture.mode == "F":
+            picture = Image.fromarray(_as_bytes(np.asarray(picture), path))
+        elif picture.has_transparency_data:
+            picture = Image.alpha_composite(Image.new("RGBA", picture.size, "black"), picture.convert("RGBA"))
+        if self.task.channels == 3:
+            return np.moveaxis(np.asarray(picture.convert("RGB")), -1, 0)
+        return np.asarray(picture if picture.mode == "L" else picture.convert("L"))
+
+    def archive(self, path: Path) -> tuple[Batch, Task | None]:
+        """The scenes of an .npz, and the task that names their types if it has any."""
+        arrays = _load_arrays(path)
+        task = self._check_origin(str(arrays[ORIGIN_KEY]), path) if ORIGIN_KEY in arrays else self.task
+        images, labels = self._with_our_axes(arrays["images"], path), arrays["labels"]
+        if labels.size != len(images) or not len(images):
+            raise AllPairsError(f"{path} has {len(images):,} images but {labels.size:,} labels")
+        if labels.dtype.kind not in "biuf" or not np.isin(labels, range(task.classes)).all():
+            raise AllPairsError(f"the labels in {path} must be whole numbers from 0 to {task.classes - 1}")
+        images = _as_bytes(images, path)
+        for index, image in enumerate(images):
+            self._check_ink(image, f"image {index} of {path}")
+        types = arrays.get("types", np.empty(0))
+        typed = task.pairs_up and types.ndim == 2 and len(types) == len(images) and types.dtype.kind in "iu"
+        if typed:
+            self._check_types(int(types.max(initial=0)) + 1, path)
+        nothing = np.empty((len(images), 0))
+        return Batch(images, labels.ravel().astype(np.int64), types if typed else nothing, nothing), task if typed else None
+
+    def _with_our_axes(self, images: np.ndarray, path: Path) -> np.ndarray:
+        channels, shape = self.task.channels, images.shape
+        if images.ndim == 3:
+            images = images[:, None]
+        elif images.ndim == 4 and shape[1] != channels and shape[3] == channels:
+            images = np.moveaxis(images, -1, 1)
+        if images.ndim != 4 or images.shape[1] != channels:
+            raise AllPairsError(f"the images in {path} have shape {shape}, not (count, {channels}, height, width)")
+        self._check_shape(images.shape[2], images.shape[3], path)
+        return images[:, 0] if channels == 1 else images
+
+
+def _load_arrays(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with np.lib.npyio.NpzFile(path.open("rb"), own_fid=True) as archive:
+            if missing := {"images", "labels"} - set(archive):
+                raise AllPairsError(f"{path} has no array called {min(missing)}; it has {', '.join(archive) or 'none'}")
+            if archive.zip is not None and sum(each.file_size for each in archive.zip.infolist()) > MAX_BATCH_BYTES:
+                raise AllPairsError(f"{path} unpacks to more than the limit of {MAX_BATCH_BYTES >> 30} GiB")
+            return {name: archive[name] for name in ("images", "labels", "types", ORIGIN_KEY) if name in archive}
+    except AllPairsError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError) as error:
+        raise AllPairsError(f"{path} is damaged, or is not an .npz of plain arrays: {error}") from None
+
+
+def _as_bytes(images: np.ndarray, path: Path) -> np.ndarray:
+    most = {"f": 1, "b": 1, "u": 255, "i": 255}.get(images.dtype.kind)
+    if most is None:
+        raise AllPairsError(f"the images in {path} must be uint8, or floats in [0, 1], not {images.dtype}")
+    if not 0 <= images.min() <= images.max() <= most:
+        raise AllPairsError(f"the {images.dtype} values in {path} run from {images.min()} to {images.max()}, outside [0, {most}]")
+    return images.astype(np.uint8, copy=False) if most == 255 else np.rint(images * np.float32(255)).astype(np.uint8)

@@ -1,0 +1,34 @@
+"""About how long a run will take, from its arithmetic and a nominal rate for the device."""
+
+import torch
+from torch import nn
+from torch.utils.flop_counter import FlopCounterMode
+
+from allpairs.tasks import Task
+from allpairs.training.config import Config
+
+# What the fast model reaches on a server core, and on each multiprocessor of an H100.
+_FLOPS_PER_CORE, _FLOPS_PER_MULTIPROCESSOR, _FLOPS_ELSEWHERE = 45e9, 1.2e12, 1e12
+_STEP_OVERHEAD_SECONDS = {"cpu": 3e-3, "cuda": 4e-4}
+_PASSES_PER_STEP = 3  # forward, and backward to inputs and weights
+_VIEWS_COST = 0.85
+
+
+def estimated_seconds(config: Config, model: nn.Module, task: Task, device: torch.device) -> float:
+    """`model` is on the CPU in evaluation mode. Stages are taken to last as long as they may."""
+    limit = 60 * (config.request.minutes or float("inf"))
+    if config.sample_budget is None:
+        return limit
+    with torch.no_grad(), FlopCounterMode(display=False) as counter:
+        model(torch.zeros(1, task.channels, task.size, task.size))
+    area, start = 0.0, 0.0
+    for stage in config.stages:
+        area += (stage.until - start) * ((stage.size or task.size) / task.size) ** 2 / stage.candidates
+        start = stage.until
+    flops = _PASSES_PER_STEP * counter.get_total_flops() * (area + _VIEWS_COST * config.recipe.agreement_until)
+    if device.type == "cuda":
+        rate = _FLOPS_PER_MULTIPROCESSOR * torch.cuda.get_device_properties(device).multi_processor_count
+    else:
+        rate = _FLOPS_PER_CORE * torch.get_num_threads() if device.type == "cpu" else _FLOPS_ELSEWHERE
+    overhead = _STEP_OVERHEAD_SECONDS.get(device.type, 3e-3) / config.recipe.batch_size
+    return min(limit, config.sample_budget * (flops / rate + overhead))
