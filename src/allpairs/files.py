@@ -52,3 +52,13 @@ def refuse_to_overwrite(*paths: Path | None, overwrite: bool = False) -> None:
             raise AllPairsError(f"{path} is a folder; name a file")
         if path is not None and path.exists() and not overwrite:
             raise AllPairsError(f"{path} exists; choose another name, or pass --overwrite")
+
+
+def claim_output_folder(folder: Path, purpose: str) -> None:
+    """Files in `folder` may be rewritten from now on, so it must be new, empty, or left by the same command."""
+    note = folder / "about.txt"
+    if note.is_file() and note.read_text("utf-8").strip() == purpose.strip():
+        return
+    if folder.is_file() or any(folder.glob("[!.]*")):
+        raise AllPairsError(f"{folder} holds something other than the {purpose}; choose another folder with --out")
+    write_text(note, f"{purpose}\n")

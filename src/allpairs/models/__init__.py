@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -16,7 +15,7 @@ from allpairs.models.counting import CountingNet
 from allpairs.models.dense import TwoStage, dense, earlier_dense
 from allpairs.models.timm_models import timm_model
 from allpairs.models.typenet import NATURAL_SPATIAL, TypeNet
-from allpairs.models.user_code import callable_hash, callable_name, describe_failure, file_hash, import_factory
+from allpairs.models.user_code import callable_hash, callable_name, describe_failure, file_hash, import_factory, named_in_file
 from allpairs.tasks import Task
 
 Factory = Callable[..., nn.Module]
@@ -77,10 +76,9 @@ def architecture(model: str | Factory) -> Architecture:
         raise AllPairsError("model must be a factory (channels, size, classes) -> Module, not a module already built")
     if not isinstance(model, str):
         return Architecture(callable_name(model), model, callable_hash(model))
-    file, _, factory = model.rpartition(":")
-    if not file.endswith(".py"):
+    if (place := named_in_file(model)) is None:
         return known_architecture(model)
-    path = Path(file).expanduser()
+    path, factory = place
     return Architecture(f"{path.name}:{factory}", import_factory(path, factory), file_hash(path))
 
 

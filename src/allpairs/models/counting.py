@@ -108,10 +108,11 @@ class CountingNet(nn.Module):
         return self.trunk(images).movedim(1, -1)
 
     def _cells(self, features: Tensor) -> Tensor:
-        return self.activation(self.types(features) + self.offset) - self.activation(self.offset)
+        return self.activation(self.types(features) + self.offset)
 
     def count(self, features: Tensor) -> Tensor:
-        return self._cells(features).sum((1, 2))
+        """Sums of the type map, less what blank cells give."""
+        return self._cells(features).sum((1, 2)) - features.shape[1] * features.shape[2] * self.activation(self.offset)
 
     def decide(self, counts: Tensor) -> Tensor:
         phases = ((counts * self.log_scale.exp())[:, None] * self.frequencies).flatten(1)
@@ -120,7 +121,7 @@ class CountingNet(nn.Module):
         return _VOTE_GAIN * (waves[:, None] * self.votes.view(len(self.prior), -1)).sum(-1) + self.prior
 
     def type_maps(self, images: Tensor) -> Tensor:
-        return self._cells(self.features(images)).movedim(-1, 1)
+        return (self._cells(self.features(images)) - self.activation(self.offset)).movedim(-1, 1)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.decide(self.count(self.features(images)))

@@ -59,9 +59,19 @@ def describe_failure(error: BaseException, path: Path | None = None) -> str:
     return f"{type(error).__name__}: {first_line}" + (f" (line {lines[-1]})" if lines else "")
 
 
+def named_in_file(reference: str) -> tuple[Path, str] | None:
+    file, _, name = reference.rpartition(":")
+    return (Path(file).expanduser(), name) if file.endswith(".py") else None
+
+
+def imported_if_named(value: Any) -> Any:
+    place = named_in_file(value) if isinstance(value, str) else None
+    return value if place is None else import_factory(*place)
+
+
 def import_factory(path: Path, name: str) -> Callable[..., Any]:
     if not path.is_file():
-        raise AllPairsError(f"the model's file {path} does not exist")
+        raise AllPairsError(f"the file {path} does not exist")
     path = path.resolve()
     spec = importlib.util.spec_from_file_location(f"allpairs_user_{file_hash(path)}", path)
     assert spec is not None and spec.loader is not None

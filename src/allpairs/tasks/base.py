@@ -55,6 +55,10 @@ class Task(ABC):
         return ()
 
     @property
+    def class_names(self) -> tuple[str, ...]:
+        return ("false", "true") if self.classes == 2 else self.type_names or tuple(map(str, range(self.classes)))
+
+    @property
     def image_shape(self) -> tuple[int, ...]:
         return (self.size, self.size) if self.channels == 1 else (self.channels, self.size, self.size)
 

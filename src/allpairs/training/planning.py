@@ -102,3 +102,7 @@ def _check_stages(config: Config, task: Task) -> None:
     most_candidates = max(stage.candidates for stage in config.stages)
     if config.recipe.batch_size * most_candidates * max(each.size for each in fed) ** 2 * STEPS_AHEAD > MAX_BATCH_BYTES:
         raise AllPairsError(f"a batch of {config.recipe.batch_size:,} is too large for this canvas; lower --batch-size")
+
+
+def preset_for(device_type: str) -> str:
+    return "cpu" if device_type == "cpu" else "gpu"

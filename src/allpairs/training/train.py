@@ -12,7 +12,7 @@ from allpairs import tasks
 from allpairs.data.tensors import pick_device
 from allpairs.errors import AllPairsError
 from allpairs.models import Factory, architecture
-from allpairs.models.user_code import callable_hash
+from allpairs.models.user_code import callable_hash, imported_if_named
 from allpairs.quantities import parse_count
 from allpairs.tasks.rng import stream_key
 from allpairs.training.estimate import estimated_seconds
@@ -22,7 +22,7 @@ from allpairs.training.learner import Learner
 from allpairs.training.loop import Training
 from allpairs.training.objective import ExtraLoss, Objective
 from allpairs.training.optimizers import OptimizerFactory, Optimizers
-from allpairs.training.planning import Count, configure, make_request, on_one_canvas
+from allpairs.training.planning import Count, configure, make_request, on_one_canvas, preset_for
 from allpairs.training.team import joined
 from allpairs.training.watcher import TensorBoard, Watcher
 
@@ -43,7 +43,7 @@ def train(
     batch_size: Count = None,
     lr: float | None = None,
     optimizer: str | OptimizerFactory | None = None,
-    extra_loss: ExtraLoss | None = None,
+    extra_loss: str | ExtraLoss | None = None,
     model_options: dict[str, Any] | None = None,
     recipe_options: dict[str, Any] | None = None,
     preset: str | None = None,
@@ -56,6 +56,9 @@ def train(
     task, device = tasks.task(task, size, data_dir), pick_device(device)
     data_dir = task.data_dir if isinstance(task, tasks.NaturalImages) else None
     chosen = None if model is None else architecture(model)
+    optimizer, extra_loss = imported_if_named(optimizer), imported_if_named(extra_loss)
+    if isinstance(extra_loss, str):
+        raise AllPairsError(f"the extra loss must be a function, or file.py:function, not {extra_loss!r}")
     own_optimizer = optimizer if callable(optimizer) else None
     if own_optimizer and lr is not None:
         raise AllPairsError("an optimizer of your own sets its own rate; leave out lr")
@@ -70,7 +73,7 @@ def train(
     stored = folder.stored_config(request)
     if result := folder.result():
         return Result(result, folder=folder.path)
-    config = stored or configure(request, task, "cpu" if device.type == "cpu" else "gpu")
+    config = stored or configure(request, task, preset_for(device.type))
 
     with joined(device) as team, _torch_settings(team.device):
         if min(config.recipe.batch_size, config.recipe.samples) < 4 * team.ranks and team.ranks > 1:

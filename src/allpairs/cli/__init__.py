@@ -1,0 +1,41 @@
+"""The command line: parse, call, print. Commands import what they need when they run, so that help is quick."""
+
+import signal
+import sys
+from typing import Annotated, NoReturn
+
+import typer
+
+from allpairs import __version__
+from allpairs.cli import experiments, models, scenes
+from allpairs.errors import AllPairsError
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (
+    scenes.generate, scenes.show, models.train, models.evaluate, models.predict, models.verify,
+    experiments.study, experiments.benchmark, experiments.report,
+):  # fmt: skip
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _root(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
+    """All-Pairs: does every symbol in the image have a partner? Generate the task, train on it, and compare."""
+    if version or context.invoked_subcommand is None:
+        print(__version__ if version else context.get_help())
+        raise typer.Exit
+
+
+def _fail(message: str, status: int) -> NoReturn:
+    print(" ".join(message.splitlines()), file=sys.stderr)
+    sys.exit(status)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up as Ctrl-C does
+    try:
+        app(arguments, prog_name="allpairs")
+    except AllPairsError as error:
+        _fail(f"error: {error}", 1)
+    except OSError as error:
+        _fail(f"error: {error.strerror}: {error.filename}" if error.filename else f"error: {error}", 1)

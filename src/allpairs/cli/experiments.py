@@ -1,0 +1,128 @@
+"""Commands about many runs: study, benchmark and report."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from allpairs.cli import options
+from allpairs.errors import AllPairsError
+from allpairs.files import refuse_to_overwrite, write_text
+from allpairs.limits import MAX_RUN_SEEDS
+from allpairs.quantities import parse_count, rough_duration
+
+if TYPE_CHECKING:
+    from allpairs.reporting.runs import Entry, Run
+    from allpairs.studies.launcher import Launcher
+
+
+def _launcher(device: str, jobs: str | None, cluster: str | None, cluster_option: list[str] | None) -> "Launcher":
+    from allpairs.cli.progress import tell
+    from allpairs.studies.launcher import Launcher
+
+    def announce(run: "Run") -> None:
+        result = run.result
+        outcome = f"{result['test_errors']:,} errors in {result['test_count']:,}" if result else f"failed: {run.failure}"
+        tell(f"{run.folder.path}: {outcome}")
+
+    return Launcher(device, options.count(jobs, "--jobs"), cluster, options.settings(cluster_option), announce)
+
+
+def _conclude(out: Path, entries: Sequence["Entry"]) -> None:
+    print(f"Written to {out}. `allpairs report` on that folder shows the curves and the errors.")
+    if failed := sum(run.result is None for entry in entries for run in entry.runs):
+        raise AllPairsError(f"{failed} of the runs failed; the same command tries them again")
+
+
+def study(
+    name: Annotated[str | None, Argument(help="Without it, list the studies.")] = None,
+    seeds: Annotated[str | None, Option(metavar="N", help="Default: as many as the paper ran.")] = None,
+    scale: Annotated[str, Option(metavar="X", help="Shrinks the training and evaluation budgets.")] = "1",
+    only: Annotated[list[str] | None, Option(metavar="ROW", help="Run just this row; may be repeated.")] = None,
+    out: Annotated[Path | None, Option(help="Default: runs/study_NAME.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the rows and the cost, and stop.")] = False,
+    data_dir: options.DataDir = None,
+    device: options.Device = "auto",
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
+    cluster_option: options.ClusterOptions = None,
+) -> None:
+    """Reproduce a table and figure of the paper. The same command again resumes."""
+    seed_count = None if seeds is None else parse_count(seeds, "--seeds", high=MAX_RUN_SEEDS)
+    factor = options.number(scale, "--scale") or 0.0
+    from allpairs.cli.progress import stopping_cleanly, tell
+    from allpairs.studies.catalogue import STUDIES
+
+    if name is None:
+        print("\n".join(f"{key:18} {make().question}" for key, make in STUDIES.items()))
+        return
+    from allpairs.data.tensors import pick_device
+    from allpairs.hardware import device_name
+    from allpairs.studies.study import StudyRun
+
+    chosen, launcher = StudyRun(name, factor, seed_count, only or (), data_dir), _launcher(device, jobs, cluster, cluster_option)
+    here = pick_device("auto" if cluster else device)
+    tell(f"{name}: {', '.join(row.name for row in chosen.rows)}. {chosen.protocol}")
+    tell(f"Estimated cost: {rough_duration(chosen.estimated_seconds(here))} of training on {device_name(here)}.")
+    if not dry_run:
+        out = out or Path("runs", f"study_{name}" + f"_scale-{factor:g}" * (factor < 1))
+        with stopping_cleanly():
+            table, entries = chosen.run(out, launcher)
+        print(table.plain())
+        _conclude(out, entries)
+
+
+def benchmark(
+    model: Annotated[str, Option(help="A name such as typenet, timm:NAME, or file.py:factory.")] = "fast",
+    seeds: Annotated[str, Option(metavar="N", help="Seeds 0 to N-1; a full entry has ten.")] = "10",
+    track: Annotated[list[str] | None, Option(help="strict or curriculum. Default: both.")] = None,
+    up_to: Annotated[str, Option(metavar="N", help="The last rung is N-N.")] = "18",
+    recipe: Annotated[str | None, Option(help="On the strict track: plain (the default), strict or paper.")] = None,
+    out: Annotated[Path | None, Option(help="Default: under runs/, named after the model.")] = None,
+    samples: options.Samples = None,
+    minutes: options.Minutes = None,
+    eval_samples: options.EvalSamples = None,
+    batch_size: options.BatchSize = None,
+    lr: options.Rate = None,
+    optimizer: options.Optimizer = None,
+    extra_loss: options.ExtraLoss = None,
+    model_option: options.ModelOptions = None,
+    recipe_option: options.RecipeOptions = None,
+    device: options.Device = "auto",
+    jobs: options.Jobs = None,
+    cluster: options.Cluster = None,
+    cluster_option: options.ClusterOptions = None,
+) -> None:
+    """Climb the ladder 2-2, 3-3, … on each track, until a task is not solved. The same command again resumes."""
+    seed_count, last = parse_count(seeds, "--seeds", high=MAX_RUN_SEEDS), parse_count(up_to, "--up-to")
+    settings = options.training_settings(samples, minutes, eval_samples, batch_size, lr, model_option, recipe_option)
+    settings |= {"optimizer": optimizer, "extra_loss": extra_loss}
+    from allpairs.cli.progress import stopping_cleanly, tell
+    from allpairs.studies.benchmark import TRACKS, Benchmark
+
+    chosen = Benchmark(model, seed_count, track or TRACKS, last, recipe, settings)
+    with stopping_cleanly():
+        out, tables, entries = chosen.run(out, _launcher(device, jobs, cluster, cluster_option), tell)
+    print("\n\n".join(table.plain() for table in tables.values()))
+    _conclude(out, entries)
+
+
+def report(
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Runs, or folders with runs at any depth.")],
+    out: Annotated[Path, Option(help="The HTML page.")] = Path("report.html"),
+    export: Annotated[Path | None, Option(help="A folder for figures (PDF, PNG) and tables (CSV, Markdown, LaTeX).")] = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write one self-contained page about runs, finished or under way."""
+    refuse_to_overwrite(out, overwrite=overwrite)
+    from allpairs.reporting import page
+    from allpairs.reporting.runs import find_entries
+
+    entries = find_entries(folders)
+    if export is not None:
+        if not overwrite and (export.is_file() or any(export.glob("[!.]*"))):
+            raise AllPairsError(f"{export} is not an empty folder; choose another, or pass --overwrite")
+        page.export(entries, export)
+    write_text(out, page.page(entries))
+    print(f"wrote {out}" + (f", and figures and tables in {export}" if export else ""))

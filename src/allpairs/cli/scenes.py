@@ -1,0 +1,68 @@
+"""Commands that need no model: generate and show."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from allpairs.cli import options
+from allpairs.errors import AllPairsError
+from allpairs.files import refuse_to_overwrite, replacing
+from allpairs.quantities import parse_count
+
+
+def generate(
+    dest: Annotated[Path, Option(help="A folder for PNG files, or FILE.npz.")],
+    task: Annotated[str | None, Argument(metavar="TASK", help=options.TASK_HELP)] = None,
+    num: Annotated[str, Option(metavar="N", help="How many scenes.")] = "1000",
+    csv: Annotated[Path | None, Option(help="The labels, one to a line. For PNG files: DEST/labels.csv.")] = None,
+    num_pairs: Annotated[str | None, Option(metavar="N", help="With --num-classes, in place of TASK.")] = None,
+    num_classes: Annotated[str | None, Option(metavar="K")] = None,
+    size: options.Size = None,
+    seed: options.Seed = "0",
+    split: options.Split = "train",
+    start: options.Start = "0",
+    data_dir: options.DataDir = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Write scenes and their labels to files."""
+    from allpairs import tasks
+    from allpairs.cli.progress import counting
+    from allpairs.data.export import Export
+
+    if (num_pairs is None, num_classes is None) != (task is not None,) * 2:
+        raise AllPairsError("name the task once: as TASK, such as 7-7, or with both --num-pairs and --num-classes")
+    name = task or f"{options.count(num_pairs, '--num-pairs')}-{options.count(num_classes, '--num-classes')}"
+    chosen, count = tasks.task(name, options.count(size, "--size"), data_dir), parse_count(num, "--num")
+    with counting(count) as advance:
+        export = Export(chosen, count, options.index(seed, "--seed"), split, options.index(start, "--start"), advance)
+        if dest.suffix.lower() == ".npz":
+            export.to_npz(dest, csv, overwrite)
+        else:
+            export.to_pngs(dest, csv)
+    print(f"wrote {count:,} scenes of {chosen.name} to {dest}")
+
+
+def show(
+    task: options.TaskName,
+    out: Annotated[Path | None, Option(help="The picture. Default: TASK.png.")] = None,
+    size: options.Size = None,
+    seed: options.Seed = "0",
+    data_dir: options.DataDir = None,
+    overwrite: options.Overwrite = False,
+) -> None:
+    """Draw true and false scenes of a task, or the 18 symbols."""
+    from allpairs import tasks
+    from allpairs.reporting.pictures import gallery
+
+    chosen = tasks.task(task, options.count(size, "--size"), data_dir)
+    out = out or Path(f"{chosen.name}.png")
+    if chosen.size == 1:
+        raise AllPairsError(f"{chosen.name} has no pictures")
+    if (kind := {".png": "png", ".pdf": "pdf", ".jpg": "jpeg", ".jpeg": "jpeg"}.get(out.suffix.lower())) is None:
+        raise AllPairsError(f"--out must end in .png, .jpg or .pdf, unlike {out}")
+    refuse_to_overwrite(out, overwrite=overwrite)
+    picture = gallery(chosen, options.index(seed, "--seed"))
+    with replacing(out) as file:
+        picture.save(file, kind)
+    print(f"wrote {out}")

@@ -1,0 +1,1 @@
+"""Tables, figures and the HTML page. Everything here is computed from run folders."""

@@ -1,0 +1,107 @@
+"""Matplotlib figures. No pyplot, so no global state and no window."""
+
+import io
+import itertools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.offsetbox import AnnotationBbox, OffsetImage
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from allpairs.files import write_bytes
+from allpairs.quantities import rough_count
+from allpairs.reporting.diagnosis import Pairs, error_rate
+from allpairs.reporting.pictures import symbol_icon
+from allpairs.reporting.runs import Entry
+from allpairs.reporting.tables import one_line
+
+SUFFIXES = (".png", ".pdf")
+_MOST_IN_LEGEND = 20
+
+
+def rendered(figure: Figure, kind: str) -> bytes:
+    content = io.BytesIO()
+    figure.savefig(content, format=kind, dpi=160)
+    return content.getvalue()
+
+
+def save(figure: Figure, folder: Path, name: str) -> None:
+    for suffix in SUFFIXES:
+        write_bytes(folder / f"{name}{suffix}", rendered(figure, suffix[1:]))
+
+
+def _axes(title: str, across: str, up: str, legend_lines: int) -> tuple[Figure, Axes]:
+    figure = Figure((5.2, 3.4 + 0.19 * min(legend_lines, _MOST_IN_LEGEND)), layout="constrained")
+    axes = figure.subplots()
+    axes.set(xscale="log", xlabel=across, ylabel=up)
+    axes.set_title(title, fontsize=10, parse_math=False)
+    axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: rough_count(value)))
+    axes.xaxis.set_minor_formatter(NullFormatter())
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(alpha=0.25)
+    return figure, axes
+
+
+def _legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
+    shown = list(handles[:_MOST_IN_LEGEND])
+    legend = figure.legend(shown, ["-"] * len(shown), loc="outside lower left", frameon=False, fontsize=8)
+    for text, label in zip(legend.get_texts(), labels, strict=False):  # set here, so that _ and $ stay as they are
+        text.set(text=one_line(label)[:80], parse_math=False)
+
+
+def curves(entries: Sequence[Entry], against: str, title: str) -> Figure:
+    """Validation accuracy against "samples" or "seconds": the median and quartiles over seeds."""
+    drawn = [entry for entry in entries if any(run.points for run in entry.runs)]
+    figure, axes = _axes(title, f"training {against}", "validation accuracy", len(drawn))
+    styles = itertools.cycle(itertools.product(("-", "--", ":"), colormaps["tab10"](range(10))))
+    lines = []
+    for entry, (dashes, colour) in zip(drawn, styles, strict=False):
+        runs = [run.points for run in entry.runs if run.points]
+        places = np.unique([max(point[against], 1e-3) for points in runs for point in points])
+        known = [([max(p[against], 1e-3) for p in points], [p["accuracy"] for p in points]) for points in runs]
+        low, median, high = np.quantile([np.interp(np.log(places), np.log(x), y) for x, y in known], (0.25, 0.5, 0.75), 0)
+        lines += axes.plot(places, median, dashes, color=colour, marker="." if len(places) == 1 else "")
+        axes.fill_between(places, low, high, color=colour, alpha=0.2, linewidth=0)
+        changes = [after[against] for before, after in itertools.pairwise(runs[0]) if after["stage"] != before["stage"]]
+        axes.plot(changes, np.interp(changes, places, median), "^", color=colour, markersize=5)
+    if not drawn:
+        axes.set_xlim(1, 10)
+    elif np.ptp(np.log10(axes.get_xlim())) < 1.2:
+        axes.set_xlim(left=axes.get_xlim()[1] / 16)  # so that a labelled tick is in view
+    _legend(figure, lines, [f"{entry.name} ({entry.track})" for entry in drawn])
+    return figure
+
+
+def by_set_size(series: Mapping[str, Sequence[Entry]], title: str) -> Figure:
+    """Each seed's test and training accuracy against the size of its fixed training set."""
+    figure, axes = _axes(title, "distinct training scenes", "accuracy", 2 * len(series))
+    handles, labels = [], []
+    for (name, entries), colour in zip(series.items(), colormaps["tab10"](range(10)), strict=False):
+        runs = [(run.config.request.train_set or 0, run.result, run.points[-1]) for entry in entries for run in entry.runs if run.config and run.result]
+        sizes = [size for size, _, _ in runs]
+        handles += axes.plot(sizes, [result["test_accuracy"] for _, result, _ in runs], "o", color=colour)
+        handles += axes.plot(sizes, [point["train_accuracy"] for _, _, point in runs], "x", color=colour)
+        labels += [f"{name}: test", f"{name}: training"]
+    _legend(figure, handles, labels)
+    return figure
+
+
+def heat_map(pairs: Pairs, names: Sequence[str]) -> Figure:
+    rates = np.full((len(names), len(names)), np.nan)
+    for pair in pairs:
+        first, second = map(names.index, pair["types"])
+        rates[second, first] = error_rate(pair)
+    figure = Figure((2.4 + 0.36 * len(names), 1.2 + 0.36 * len(names)), layout="constrained")
+    axes = figure.subplots()
+    figure.colorbar(axes.imshow(rates, cmap="Oranges", vmin=0, vmax=1), label="false scenes missed")
+    axes.set(xticks=[], yticks=[])
+    for n, name in enumerate(names):
+        for place, offset in (((n, len(names) - 0.5), (0, -14)), ((-0.5, n), (-14, 0))):
+            icon = OffsetImage(np.asarray(symbol_icon(name)), zoom=0.5)
+            axes.add_artist(AnnotationBbox(icon, place, offset, boxcoords="offset points", frameon=False, annotation_clip=False))
+    return figure

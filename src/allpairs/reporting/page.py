@@ -1,0 +1,93 @@
+"""The report: one self-contained HTML page, and its figures and tables as files."""
+
+import base64
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from allpairs.reporting import figures
+from allpairs.reporting.diagnosis import error_rate, explanation
+from allpairs.reporting.paper import paper_table
+from allpairs.reporting.pictures import png, scene_picture, symbol_icon
+from allpairs.reporting.runs import Entry, Run
+from allpairs.reporting.scores import results_table
+from allpairs.reporting.tables import Table
+from allpairs.tasks.symbols import SYMBOL_NAMES
+from allpairs.training.folder import TYPE_MAPS
+
+RECORDS = Path(__file__).with_name("records.json")
+_MISTAKES_SHOWN = 8
+_UNITS = ("samples", "seconds")
+
+
+def _data_url(content: bytes, kind: str = "png") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _by_task(entries: Sequence[Entry]) -> dict[str, list[Entry]]:
+    tasks = dict.fromkeys(entry.task for entry in entries if any(run.points for run in entry.runs))
+    return {task: [entry for entry in entries if entry.task == task] for task in tasks}
+
+
+def _diagnosed(entry: Entry) -> list[tuple[Run, dict[str, Any]]]:
+    """The entry's runs with their latest errors, the worst first."""
+    found = [(run, diagnosis) for run in entry.runs if (diagnosis := run.folder.diagnosis())]
+    return sorted(found, key=lambda each: -each[1]["errors"] / each[1]["count"])
+
+
+def _section(entry: Entry) -> dict[str, Any]:
+    diagnosed = _diagnosed(entry)
+    notes = [(run, explanation(each["pairs"], each["errors"], each["count"])) for run, each in diagnosed if each["pairs"]]
+    notes += [(run, f"Failed: {run.failure}") for run in entry.runs if run.failure]
+    section = {"entry": entry, "notes": [(run.folder.path.resolve().name, note) for run, note in notes]}
+    if not diagnosed or (config := diagnosed[0][0].config) is None:
+        return section
+    (run, diagnosis), task = diagnosed[0], config.task()
+    mistakes = diagnosis["mistakes"][:_MISTAKES_SHOWN] if task.objects else []  # other tasks need their files
+    batch = task.take([each["index"] for each in mistakes], split=diagnosis["split"]) if mistakes else None
+    return section | {
+        "seed": config.request.seed,
+        "diagnosis": diagnosis,
+        "types": task.type_names,
+        "pairs": {tuple(pair["types"]): pair | {"rate": error_rate(pair)} for pair in diagnosis["pairs"]},
+        "mistakes": [
+            each | {"picture": _data_url(png(scene_picture(task, batch, row))), "said": task.class_names[each["answer"]]}
+            for row, each in enumerate(mistakes)
+            if batch is not None
+        ],
+        "type_maps": run.folder.has(TYPE_MAPS) and _data_url((run.folder.path / TYPE_MAPS).read_bytes()),
+    }
+
+
+def _tables(entries: Sequence[Entry]) -> dict[str, Table]:
+    tasks, records = {entry.task for entry in entries}, json.loads(RECORDS.read_bytes())
+    ours = Table(records["header"], [row for row in records["rows"] if row[records["header"].index("task")] in tasks])
+    return {"results": results_table(entries), "paper": paper_table(tasks), "records": ours}
+
+
+def page(entries: Sequence[Entry]) -> str:
+    environment = jinja2.Environment(loader=jinja2.PackageLoader("allpairs.reporting", ""), autoescape=True)
+    curves = {
+        task: {unit: _data_url(figures.rendered(figures.curves(alike, unit, task), "svg"), "svg+xml") for unit in _UNITS}
+        for task, alike in _by_task(entries).items()
+    }
+    icons = {name: _data_url(png(symbol_icon(name))) for name in SYMBOL_NAMES}
+    sections = [_section(entry) for entry in entries]
+    return environment.get_template("page.html").render(tables=_tables(entries), curves=curves, sections=sections, icons=icons)
+
+
+def export(entries: Sequence[Entry], folder: Path) -> None:
+    for name, table in _tables(entries).items():
+        table.save(folder, name)
+    for task, alike in _by_task(entries).items():
+        for unit in _UNITS:
+            figures.save(figures.curves(alike, unit, task), folder, f"{task}-by-{unit}")
+    for number, entry in enumerate(entries, 1):
+        for run, diagnosis in _diagnosed(entry)[:1]:
+            if diagnosis["pairs"] and run.config:
+                name = re.sub(r"[^\w-]", "-", f"errors-{number}-{entry.name[:60]}")
+                figures.save(figures.heat_map(diagnosis["pairs"], run.config.task().type_names), folder, name)

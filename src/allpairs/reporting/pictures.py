@@ -1,0 +1,75 @@
+"""Scenes and symbols as pictures. Pillow only."""
+
+import io
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from allpairs.tasks import Batch, Symbols, Task
+from allpairs.tasks.symbols import SYMBOL_NAMES
+
+_OUTLINE, _TRUE, _FALSE = "#ffa726", "#1b7f3b", "#b3261e"
+_GUTTER, _CAPTION = 10, 24
+
+
+def png(picture: Image.Image) -> bytes:
+    content = io.BytesIO()
+    picture.save(content, "png")
+    return content.getvalue()
+
+
+def _enlarged(image: np.ndarray, zoom: int) -> Image.Image:
+    picture = Image.fromarray(image if image.ndim == 2 else np.moveaxis(image, 0, -1)).convert("RGB")
+    return picture.resize((zoom * picture.width, zoom * picture.height), Image.Resampling.NEAREST)
+
+
+def scene_picture(task: Task, batch: Batch, row: int) -> Image.Image:
+    """Enlarged, with the symbols whose types have odd counts outlined."""
+    zoom = max(round(190 / task.size), 1)
+    picture = _enlarged(batch.images[row], zoom)
+    if task.pairs_up:
+        odd = task.type_counts(batch.types[row, None])[0] % 2 == 1
+        for top, left, bottom, right in zoom * batch.boxes[row, odd[batch.types[row]]].astype(int):
+            ImageDraw.Draw(picture).rectangle((left - 2, top - 2, right + 1, bottom + 1), outline=_OUTLINE)
+    return picture
+
+
+@cache
+def _examples() -> Batch:
+    return Symbols().batch(1000)
+
+
+def symbol_forms(name: str, count: int) -> list[np.ndarray]:
+    examples = _examples()
+    return list(np.roll(examples.images[examples.labels == SYMBOL_NAMES.index(name)][:count], 1, (1, 2)))
+
+
+def symbol_icon(name: str) -> Image.Image:
+    return _enlarged(symbol_forms(name, 1)[0], 2)
+
+
+def _sheet(tiles: Sequence[tuple[Image.Image, str, str]], across: int) -> Image.Image:
+    width, height = tiles[0][0].width + _GUTTER, tiles[0][0].height + _CAPTION + _GUTTER
+    sheet = Image.new("RGB", (across * width + _GUTTER, -(-len(tiles) // across) * height + _GUTTER), "white")
+    font = ImageFont.load_default(17)
+    for n, (tile, caption, colour) in enumerate(tiles):
+        left, top = n % across * width + _GUTTER, n // across * height + _GUTTER
+        ImageDraw.Draw(sheet).text((left, top), caption, colour, font)
+        sheet.paste(tile, (left, top + _CAPTION))
+    return sheet
+
+
+def gallery(task: Task, seed: int = 0, across: int = 4) -> Image.Image:
+    """A row of true scenes above a row of false ones; for other tasks, examples of each class."""
+    if isinstance(task, Symbols):
+        strips = [_enlarged(np.hstack(symbol_forms(name, 6)), 3) for name in SYMBOL_NAMES]
+        return _sheet([(strips[n], f"{n}  {name}", "black") for n, name in enumerate(SYMBOL_NAMES)], 3)
+    batch = task.batch(min(32 * across, task.length("train") or 32 * across), seed=seed)
+    if task.classes == 2:
+        kinds = ((1, "true", _TRUE), (0, "false", _FALSE))
+        captioned = [(row, *kind[1:]) for kind in kinds for row in np.flatnonzero(batch.labels == kind[0])[:across]]
+    else:
+        captioned = [(row, f"class {label}", "black") for row, label in enumerate(batch.labels[: 2 * across])]
+    return _sheet([(scene_picture(task, batch, int(row)), text, colour) for row, text, colour in captioned], across)

@@ -1,0 +1,89 @@
+"""An entry's figures, in words."""
+
+import math
+import statistics
+from collections.abc import Callable, Sequence
+
+from allpairs.quantities import rough_count
+from allpairs.reporting.runs import Entry, Run, quartiles
+from allpairs.reporting.tables import Table
+from allpairs.training.scoring import exact_interval
+
+
+def percent(share: float) -> str:
+    """Never 100% with an error left."""
+    return "100%" if share == 1 else f"{min(100 * share, 99.999):.{3 if share > 0.999 else 2}f}%"
+
+
+def with_interval(errors: int, count: int) -> str:
+    low, high = exact_interval(errors, count)
+    return f"{percent(1 - errors / count)} ({percent(low)[:-1]}–{percent(high)[:-1]})"
+
+
+def median_accuracy(entry: Entry) -> str:
+    """Of the middle run (the worse of two), with its exact 95% interval."""
+    results = sorted(entry.results, key=lambda result: result["test_accuracy"])
+    if results:
+        middle = results[(len(results) - 1) // 2]
+        return with_interval(middle["test_errors"], middle["test_count"])
+    latest = [run.points[-1] for run in entry.runs if run.points and not run.failure]
+    return f"{percent(latest[0]['accuracy'])} on validation so far" if latest else ""
+
+
+def errors_by_seed(entry: Entry) -> str:
+    def state(run: Run) -> str:
+        return str(run.result["test_errors"]) if run.result else "failed" if run.failure else "under way"
+
+    return ", ".join(map(state, entry.runs))
+
+
+def solved_count(entry: Entry) -> str:
+    return f"{sum(run.solved for run in entry.runs)} of {len(entry.runs)}"
+
+
+def _figure(value: float) -> str:
+    return "∞" if math.isinf(value) else rough_count(value)
+
+
+def cost(key: str) -> Callable[[Entry], str]:
+    def cell(entry: Entry) -> str:
+        low, median, high = map(_figure, quartiles(run.cost(key) for run in entry.runs))
+        return median if low == high else f"{median} ({low}–{high})"
+
+    return cell
+
+
+def typical(key: str) -> Callable[[Entry], str]:
+    def cell(entry: Entry) -> str:
+        values = [result[key] for result in entry.results if result.get(key) is not None]
+        return _figure(statistics.median(values)) if values else ""
+
+    return cell
+
+
+COLUMNS: dict[str, Callable[[Entry], str]] = {
+    "entry": lambda entry: entry.name,
+    "task": lambda entry: entry.task,
+    "track": lambda entry: entry.track,
+    "model": lambda entry: entry.config.request.model if entry.config else "",
+    "parameters": typical("parameters"),
+    "samples": typical("samples"),
+    "seconds": typical("train_seconds"),
+    "start-up": typical("startup_seconds"),
+    "solved": solved_count,
+    "test accuracy": median_accuracy,
+    "errors by seed": errors_by_seed,
+    "samples to 99%": cost("samples_to_99"),
+    "seconds to 99%": cost("seconds_to_99"),
+    "samples to solved": cost("samples_to_solved"),
+    "seconds to solved": cost("seconds_to_solved"),
+    "hardware": lambda entry: "; ".join(sorted({result["device"] for result in entry.results})),
+}
+NOTE = (
+    "Accuracy is the middle seed's, with its exact 95% interval. Costs are medians with quartiles; ∞ is a miss. "
+    "Solved is at most one error in 2,000 test scenes."
+)
+
+
+def results_table(entries: Sequence[Entry], columns: Sequence[str] = tuple(COLUMNS), note: str = NOTE) -> Table:
+    return Table(columns, [[COLUMNS[column](entry) for column in columns] for entry in entries], note)

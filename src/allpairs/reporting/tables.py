@@ -1,0 +1,59 @@
+"""A table of text, as Markdown, CSV and LaTeX. Whatever a cell holds stays text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from allpairs.files import write_text
+
+_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
+    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
+    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
+    "±": r"$\pm$", "–": "--", "×": r"$\times$", "∞": r"$\infty$",
+}  # fmt: skip
+SUFFIXES = (".md", ".csv", ".tex")
+
+
+def one_line(text: str) -> str:
+    """Without line breaks or a terminal's control codes."""
+    return "".join(character if character.isprintable() else " " for character in text)
+
+
+@dataclass(frozen=True)
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    note: str = ""
+
+    def _lines(self) -> list[list[str]]:
+        return [[one_line(cell) for cell in row] for row in (self.header, *self.rows)]
+
+    def markdown(self) -> str:
+        header, *rows = ([re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", cell) for cell in row] for row in self._lines())
+        lines = [f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows)]
+        return "".join(lines) + (f"\n{self.note}\n" if self.note else "")
+
+    def csv(self) -> str:
+        """A spreadsheet would run a cell that starts like a formula, so such a cell gets an apostrophe."""
+        text = io.StringIO()
+        csv.writer(text).writerows([re.sub(r"^(?=\s*[=+\-@])", "'", cell) for cell in row] for row in self._lines())
+        return text.getvalue()
+
+    def latex(self) -> str:
+        escape = str.maketrans(_LATEX)
+        header, *rows = (" & ".join(cell.translate(escape) for cell in row) + r" \\" for row in self._lines())
+        start = rf"\begin{{tabular}}{{{'l' * len(self.header)}}}"
+        return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", "", self.note.translate(escape), ""])
+
+    def plain(self) -> str:
+        lines = self._lines()
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in lines]
+        return "\n".join(rows + [self.note] * bool(self.note))
+
+    def save(self, folder: Path, name: str) -> None:
+        for suffix, text in zip(SUFFIXES, (self.markdown(), self.csv(), self.latex()), strict=True):
+            write_text(folder / f"{name}{suffix}", text)

@@ -1,0 +1,111 @@
+"""The ladder 2-2, 3-3, …: how far a model gets on each track, and how it generalises from there."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from allpairs import tasks
+from allpairs.errors import AllPairsError, whole_number
+from allpairs.files import claim_output_folder, write_json
+from allpairs.limits import MAX_RUN_SEEDS
+from allpairs.models import architecture
+from allpairs.reporting.runs import Entry
+from allpairs.reporting.scores import COLUMNS, results_table, with_interval
+from allpairs.reporting.tables import Table
+from allpairs.studies.launcher import Job, Launcher
+from allpairs.tasks.all_pairs import smallest_side
+from allpairs.tasks.symbols import SYMBOL_NAMES
+from allpairs.training.evaluation import TrainedModel
+from allpairs.training.presets import RECIPES
+
+TRACKS = ("strict", "curriculum")
+_LARGER_CANVAS = 32
+
+
+@dataclass(frozen=True)
+class Benchmark:
+    model: str
+    seeds: int = 10
+    tracks: Sequence[str] = TRACKS
+    up_to: int = len(SYMBOL_NAMES)
+    strict_recipe: str | None = None
+    options: dict[str, Any] = field(default_factory=dict)  # of `allpairs.train`, the same on every rung
+
+    def __post_init__(self) -> None:
+        whole_number("the number of seeds", self.seeds, 1, MAX_RUN_SEEDS)
+        whole_number("the last rung", self.up_to, 2, len(SYMBOL_NAMES))
+        if not set(self.tracks) <= set(TRACKS):
+            raise AllPairsError(f"the track must be strict or curriculum, not {', '.join(self.tracks)}")
+        if self.strict_recipe not in (None, *RECIPES.keys() - {"fast"}):
+            raise AllPairsError(f"the strict track's recipe must be plain, strict or paper, not {self.strict_recipe!r}")
+
+    def _identity(self) -> tuple[str, str]:
+        chosen, first = architecture(self.model), tasks.task("2-2")
+        chosen.build(first, self.options.get("model_options") or {})
+        settings = json.dumps([chosen.source_hash, self.strict_recipe, self.options], sort_keys=True)
+        return chosen.name, hashlib.sha256(settings.encode()).hexdigest()[:8]
+
+    def run(self, out: Path | None, launcher: Launcher, tell: Callable[[str], None]) -> tuple[Path, dict[str, Table], list[Entry]]:
+        name, settings = self._identity()
+        out = out or Path("runs", re.sub(r"[^\w.-]", "-", f"benchmark_{name[:60]}_{settings}"))
+        claim_output_folder(out, f"benchmark of {name} with settings {settings}")
+        tell(f"Benchmarking {name} with {self.seeds} seeds on each rung. `allpairs report {out}` shows runs under way.")
+        ladders = {track: self._climb(track, out, launcher) for track in self.tracks}
+        solved = {track: [entry for entry in ladder if entry.is_solved] for track, ladder in ladders.items()}
+        entries = [entry for ladder in ladders.values() for entry in ladder]
+        largest = {track: rungs[-1].task if rungs else None for track, rungs in solved.items()}
+        shown = ["solved", "samples to 99%", "seconds to 99%", "samples to solved", "seconds to solved"]
+        summary = [
+            [track, largest[track] or "none", *(COLUMNS[column](rungs[-1]) if rungs else "" for column in shown)]
+            for track, rungs in solved.items()
+        ]
+        beyond = [row for track in ladders for row in self._generalise((solved[track] or ladders[track])[-1], launcher)]
+        tables = {
+            "ladder": results_table(entries, [column for column in COLUMNS if column not in ("entry", "model", "start-up")]),
+            "generalisation": Table(["trained on", "track", "test", "task", "canvas", "the middle seed's accuracy"], beyond),
+            "summary": Table(["track", "largest task solved", *shown], summary, self._caveats(entries)),
+        }
+        for table_name, table in tables.items():
+            table.save(out, table_name)
+        write_json(out / "benchmark.json", {"model": name, "seeds": self.seeds, "largest_solved": largest})
+        return out, tables, entries
+
+    def _caveats(self, entries: list[Entry]) -> str:
+        unofficial = any("unofficial" in entry.track for entry in entries)
+        return " ".join(["A full entry has ten seeds."] * (self.seeds < 10) + ["Unofficial: a short test set."] * unofficial)
+
+    def _climb(self, track: str, out: Path, launcher: Launcher) -> list[Entry]:
+        """Up to and including the first rung that is not solved."""
+        recipe = "fast" if track == "curriculum" else self.strict_recipe or ("strict" if self.model == "fast" else "plain")
+        ladder: list[Entry] = []
+        for rung in range(2, self.up_to + 1):
+            name, options = f"{track}-{rung}-{rung}", self.options | {"task": f"{rung}-{rung}", "model": self.model, "recipe": recipe}
+            jobs = [Job(out / name / f"seed-{seed}", options | {"seed": seed}) for seed in range(self.seeds)]
+            ladder.append(Entry(name, launcher.run(jobs, out / "logs")))
+            if not ladder[-1].is_solved:
+                break
+        return ladder
+
+    def _generalise(self, entry: Entry, launcher: Launcher) -> list[list[str]]:
+        if entry.config is None or not isinstance(task := entry.config.task(), tasks.AllPairs):
+            return []
+        device = "cpu" if launcher.cluster else launcher.device  # a login node has no GPU
+        models = [TrainedModel(run.folder.path, self.model, device) for run in entry.runs if run.result]
+        tests = {
+            "more pairs": tasks.AllPairs(task.pairs + 1, task.alphabet, max(task.size, smallest_side(task.pairs + 1))),
+            "twice the pairs": tasks.task(f"{2 * task.pairs}-{task.alphabet}"),
+            "larger canvas": tasks.task(task, task.size + _LARGER_CANVAS),
+        }
+        rows = []
+        for name, test in tests.items():
+            try:
+                middle = sorted((model.score_task(test) for model in models), key=lambda each: each.errors)[len(models) // 2]
+                outcome = with_interval(middle.errors, middle.count)
+            except AllPairsError:
+                outcome = "cannot take this canvas"
+            rows.append([task.name, entry.track, name, test.name, str(test.size), outcome])
+        return rows
