@@ -20,7 +20,7 @@ from allpairs.data.tensors import model_input, moved, pick_device, staged
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.limits import MAX_COUNT, MAX_INDEX, MAX_THREADS
 from allpairs.quantities import parse_count
-from allpairs.tasks.base import as_floats
+from allpairs.tasks.floats import as_floats, with_channels
 from allpairs.tasks.shuffle import shuffled
 
 _BYTES_WORTH_A_JOB = 2**20
@@ -88,8 +88,7 @@ class Stream(IterableDataset[tuple[Tensor, Tensor]]):
     def _render(self, numbers: np.ndarray) -> list[tuple[Tensor, Tensor]]:
         positions = np.uint64(self.start) + (numbers[:, None] * self.batch_size + np.arange(self.batch_size)).astype(np.uint64)
         batch = self.task.take(shuffled(positions.ravel(), self.length, self.seed), self.seed, self.split, threads=1)
-        images = as_floats(batch.images) if self.floats and self.device.type == "cpu" else batch.images
-        images = images[:, None] if images.ndim == 3 else images
+        images = as_floats(batch.images) if self.floats and self.device.type == "cpu" else with_channels(batch.images)
         parts = (staged(array, self.device).split(self.batch_size) for array in (images, batch.labels))
         return list(zip(*parts, strict=True))
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from allpairs.errors import AllPairsError
+from allpairs.tasks.floats import as_floats
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
@@ -34,5 +35,7 @@ def moved(tensor: Tensor, device: torch.device) -> Tensor:
 
 
 def model_input(images: Tensor) -> Tensor:
-    """What `tasks.base.as_floats` gives, computed on the tensor's own device."""
+    """What `as_floats` gives, on the tensor's own device."""
+    if images.is_cpu and not torch.compiler.is_compiling():
+        return torch.from_numpy(as_floats(images.numpy()))
     return (images[:, None] if images.ndim == 3 else images) / 255

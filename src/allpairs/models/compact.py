@@ -11,7 +11,7 @@ from allpairs.models.baselines import convolution_block
 class CompactNet(nn.Module):
     any_size = True
 
-    def __init__(self, channels: int, size: int, classes: int, widths: Sequence[int] = (32, 64, 128, 160)) -> None:
+    def __init__(self, channels: int, size: int, classes: int, widths: Sequence[int] = (32, 64, 128, 152)) -> None:
         super().__init__()
         self.stem = convolution_block(channels, widths[0])
         self.shrink = nn.ModuleList(

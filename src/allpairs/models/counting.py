@@ -7,11 +7,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from allpairs.errors import AllPairsError
-
 _INPUT_GAIN = 4
-_VOTE_GAIN = 3
+_COUNT_GAIN = 0.2  # counts start within one arc of the cosine; if they scatter over many, training blanks them
+_VOTE_GAIN = 3  # lets the votes grow faster than the other parameters that Adam trains
 _BLOCK = 4
+_CELL = 8  # canvases are padded to whole cells, so that their edges all look alike
 
 
 def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
@@ -42,7 +42,7 @@ class _Stem(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         kernel = (self.first @ self.phases).view(self.second.in_channels, 2, 2, -1).movedim(-1, 1)
-        right, bottom = (_BLOCK + -side % _BLOCK for side in (images.shape[3], images.shape[2]))
+        right, bottom = (_BLOCK + -side % _CELL for side in (images.shape[3], images.shape[2]))
         padded = functional.pad(images.to(kernel.dtype), (_BLOCK, right, _BLOCK, bottom))
         blocks = padded.unflatten(2, (-1, _BLOCK)).unflatten(4, (-1, _BLOCK)).permute(0, 2, 4, 1, 3, 5).flatten(3)
         return self.second(functional.conv2d(blocks.movedim(-1, 1), kernel).relu_()).relu_()
@@ -63,13 +63,9 @@ class CountingNet(nn.Module):
     widths: the channels at 2, 4 and 8 pixels to a cell.
     depths: the residual layers at 4 and at 8 pixels to a cell.
     types: the channels that are summed into counts.
-    activation: of the type map. With "relu" a count is never negative; "softplus" starts nearly linear.
-    frequencies: each count c is read as cos(πfc), for each f here. Even counts of a type then look alike.
-    sines: read sin(πfc) as well.
     """
 
     any_size = True
-    frequencies: Tensor
 
     def __init__(
         self,
@@ -79,13 +75,8 @@ class CountingNet(nn.Module):
         widths: Sequence[int] = (32, 64, 128),
         depths: Sequence[int] = (1, 1),
         types: int = 64,
-        activation: str = "softplus",
-        frequencies: Sequence[float] = (1.0,),
-        sines: bool = False,
     ) -> None:
         super().__init__()
-        if activation not in ("relu", "softplus"):
-            raise AllPairsError(f"the fast model's activation must be relu or softplus, not {activation!r}")
         (first, fine, coarse), (fine_depth, coarse_depth) = widths, depths
         self.trunk = nn.Sequential(
             _Stem(channels, first, fine),
@@ -94,34 +85,30 @@ class CountingNet(nn.Module):
             nn.ReLU(inplace=True),
             *(_Residual(coarse) for _ in range(coarse_depth)),
         )
-        self.types = nn.Linear(coarse, types, bias=False)
-        self.activation = getattr(functional, activation)
-        self.offset = nn.Parameter(torch.full((types,), -1.0 if activation == "softplus" else 0.0))
+        self.types = nn.Linear(coarse, types)
+        nn.init.zeros_(self.types.bias)
         self.log_scale = nn.Parameter(torch.zeros(types))
-        self.register_buffer("frequencies", math.pi * torch.tensor(frequencies).view(-1, 1), persistent=False)
-        self.sines = sines
-        self.votes = nn.Parameter(torch.zeros(classes * (1 + sines) * len(self.frequencies) * types))
+        self.votes = nn.Parameter(torch.zeros(classes, types))
         self.prior = nn.Parameter(torch.zeros(classes))
 
     def features(self, images: Tensor) -> Tensor:
         """(batch, rows, columns, width), with a cell for every 8 pixels."""
         return self.trunk(images).movedim(1, -1)
 
-    def _cells(self, features: Tensor) -> Tensor:
-        return self.activation(self.types(features) + self.offset)
-
     def count(self, features: Tensor) -> Tensor:
         """Sums of the type map, less what blank cells give."""
-        return self._cells(features).sum((1, 2)) - features.shape[1] * features.shape[2] * self.activation(self.offset)
+        sums = self.types(features).relu().sum((1, 2), dtype=torch.float32)
+        blank = features.shape[1] * features.shape[2] * self.types.bias.to(features.dtype).relu().float()
+        return _COUNT_GAIN * (sums - blank)
 
     def decide(self, counts: Tensor) -> Tensor:
-        phases = ((counts * self.log_scale.exp())[:, None] * self.frequencies).flatten(1)
-        waves = torch.cat([phases.cos(), phases.sin()], 1) if self.sines else phases.cos()
-        # Not a matrix product, which mixed precision would round. The gain lets the votes keep up with the trunk.
-        return _VOTE_GAIN * (waves[:, None] * self.votes.view(len(self.prior), -1)).sum(-1) + self.prior
+        """Each channel votes by a cosine of its count, which is the same for every even number."""
+        waves = torch.cos(math.pi * counts * self.log_scale.exp())
+        # Not a matrix product, which mixed precision would round.
+        return _VOTE_GAIN * (waves[:, None] * self.votes).sum(-1) + self.prior
 
     def type_maps(self, images: Tensor) -> Tensor:
-        return (self._cells(self.features(images)) - self.activation(self.offset)).movedim(-1, 1)
+        return self.types(self.features(images)).relu().movedim(-1, 1)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.decide(self.count(self.features(images)))

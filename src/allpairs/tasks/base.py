@@ -130,8 +130,3 @@ class Task(ABC):
             parts = min(threads or usable_cores(), count // _SCENES_WORTH_A_THREAD)
             in_slices(lambda rows: self._fill(batch.rows(rows), indices[rows], key, split), count, parts)
         return batch
-
-
-def as_floats(images: np.ndarray) -> np.ndarray:
-    """A model's input: float32 (count, channels, size, size) in [0, 1]."""
-    return np.divide(images[:, None] if images.ndim == 3 else images, np.float32(255), dtype=np.float32)

@@ -12,7 +12,7 @@ from allpairs import tasks
 from allpairs.errors import AllPairsError
 from allpairs.hardware import processor_name
 from allpairs.quantities import parse_count
-from allpairs.tasks.base import as_floats
+from allpairs.tasks.floats import as_floats
 from allpairs.tasks.shuffle import shuffled
 from allpairs.training.config import Config
 from allpairs.training.folder import RunFolder

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from allpairs.data.curriculum import Stage
-from allpairs.tasks import AllPairs, NaturalImages, Task
+from allpairs.tasks import AllPairs, Histogram, NaturalImages, Pentomino, Task
 from allpairs.tasks.all_pairs import smallest_side
 from allpairs.training.recipe import Recipe
 
@@ -29,44 +29,60 @@ def paper(task: Task, large: bool) -> Preset:
     return Preset(recipe, "typenet-natural" if natural else "typenet")
 
 
-def _roomy_side(pairs: int) -> int:
-    """A small canvas on which a scene rarely needs many attempts."""
-    return 8 * ((smallest_side(pairs) + pairs + 6) // 8)
+_MUON = Recipe(2, 500, "muon", lr=0.007, vector_lr=7e-4, weight_decay=0.05, warmup_steps=50, decay=0.7)
+_SMALL_MODEL = {"widths": [16, 24, 48], "depths": [0, 1]}
+_WIDE_MODEL = {"widths": [32, 96, 192], "depths": [1, 2], "types": 192}
+_PAPERS_LARGEST = 8
+
+# Rungs of the curriculum: the numbers of pairs that are mixed, their canvas, and where the rung ends. Odd and even
+# numbers are mixed, or else half a count for every symbol would pass as none. Small canvases are cheap.
+_GATED_RUNGS = (((1,), 32, 0.35), ((1, 2), 40, 0.45))
+_CPU_RUNGS = (((2,), 40, 0.75), ((2, 3), 48, 0.92), ((3, 4), 64, 0.96))
+_GPU_RUNGS = (((3, 4), 64, 0.65), ((6, 7), 88, 0.92))
 
 
-def _ladder(task: AllPairs, until: float, gate: float) -> tuple[Stage, ...]:
-    """One pair, then more and more on small canvases, then the task itself."""
-    rungs = [pairs for pairs in (1, 2, 4, 7, 12) if pairs < task.pairs]
-    easier = tuple(
-        Stage((f"{pairs}-{task.alphabet}",), _roomy_side(pairs), until * (n + 2) / (len(rungs) + 1), gate)
-        for n, pairs in enumerate(rungs)
-    )
-    return (*easier, Stage((task.name,), task.size))
+def _curriculum(task: AllPairs, large: bool) -> tuple[Stage, ...]:
+    def stage(pairs: tuple[int, ...], side: int, until: float = 1.0, gate: float | None = None) -> Stage:
+        return Stage(tuple(f"{n}-{task.alphabet}" for n in pairs if n), min(side, task.size), until, gate)
+
+    gate = 0.95 if task.alphabet <= _PAPERS_LARGEST else 0.98
+    rungs = [(*rung, gate) for rung in _GATED_RUNGS] + [(*rung, None) for rung in (_GPU_RUNGS if large else _CPU_RUNGS)]
+    last = stage((task.pairs, task.pairs - 1), task.size if large else smallest_side(task.pairs) + 2 * task.pairs)
+    if task.pairs > _PAPERS_LARGEST:  # fewer types give large counts, so that the cosines keep their period
+        fewer = (f"{task.pairs}-{alphabet}" for alphabet in (2, 4, 9) if alphabet < task.alphabet)
+        last = replace(last, tasks=(*2 * last.tasks, *fewer))
+    return (*(stage(*rung) for rung in rungs if max(rung[0]) < task.pairs), last)
 
 
 def fast(task: Task, large: bool) -> Preset:
+    """The curriculum track: one pair, then more, with replay of hard scenes."""
     if not isinstance(task, AllPairs):
         return strict(task, large)
-    recipe = Recipe(
-        3_000_000 if large else 600_000,
-        500 if large else 100,
-        optimizer="muon",
-        lr=0.005,
-        warmup_steps=50,
-        decay=0.6,
-        stages=_ladder(task, 0.5, 0.95),
-        replay_share=0.4,
-    )
-    options = {"types": 128} if large else {"widths": [16, 24, 48], "depths": [0, 1], "types": 128}
-    return Preset(recipe, "fast", options)
+    recipe = replace(_MUON, stages=_curriculum(task, large), replay_from=0.03, replay_share=0.4)
+    effort = min(task.pairs, 18) * task.alphabet
+    if not large:
+        recipe = replace(recipe, samples=100_000 * max(effort // 2 - 1, 7), batch_size=100, lr=0.01, weight_decay=0.1, decay=0.6)
+        return Preset(recipe, "fast", _SMALL_MODEL if task.alphabet <= 4 else {"widths": [16, 48, 96], "depths": [0, 2]})
+    if max(task.pairs, task.alphabet) <= _PAPERS_LARGEST:
+        return Preset(replace(recipe, samples=1_000_000 * max(effort // 16, 2)), "fast")
+    return Preset(replace(recipe, samples=1_000_000 * (6 + effort // 20), batch_size=1000), "fast", _WIDE_MODEL)
 
 
 def strict(task: Task, large: bool) -> Preset:
+    """The strict track: the task itself, first with the agreement loss and then with replay."""
+    if isinstance(task, Pentomino):
+        return Preset(replace(_MUON, samples=500_000, batch_size=100), "fast", _SMALL_MODEL)
+    if isinstance(task, Histogram):
+        return Preset(plain(task, False).recipe, "dense", {"widths": [128, 64]})
     if not isinstance(task, AllPairs):
-        return Preset(Recipe(2_000_000, 500, "muon", 0.02, 2e-3, 0.1, 50, 0.8, label_smoothing=0.1), "compact")
-    preset = fast(task, large)
-    recipe = replace(preset.recipe, stages=(), agreement_until=0.3, replay_from=0.3)
-    return Preset(recipe, "fast", preset.model_options | {"activation": "relu"})
+        recipe = replace(_MUON, samples=3_000_000 if large else 200_000, lr=0.03, vector_lr=3e-3, label_smoothing=0.1)
+        return Preset(replace(recipe, batch_size=500 if large else 125), "compact")
+    effort = task.pairs * task.alphabet
+    samples, agreement = (3_000_000, 0.3) if effort <= 16 else (12_000_000, 0.15) if effort <= 64 else (24_000_000, 0.3)
+    gap = 16 if task.size > 80 else 12
+    recipe = replace(_MUON, samples=samples, agreement_until=agreement, agreement_gap=gap, replay_from=agreement, replay_share=0.4)
+    options = {"types": 64 if task.alphabet <= _PAPERS_LARGEST else 192}
+    return Preset(recipe, "fast", options if large else options | {"widths": [16, 32, 64], "depths": [0, 2]})
 
 
 RECIPES: dict[str, Callable[[Task, bool], Preset]] = {"fast": fast, "strict": strict, "paper": paper, "plain": plain}

@@ -1,0 +1,62 @@
+"""Training samples a second, beside the bare step on scenes that are ready: python benchmarks/training.py [CASE...]."""
+
+import sys
+import tempfile
+import time
+from unittest import mock
+
+import torch
+
+import allpairs
+from allpairs.data.tensors import pick_device
+from allpairs.hardware import device_name
+from allpairs.reporting.tables import Table
+from allpairs.training.stepper import Stepper
+
+STEADY = {"stages": [], "agreement_until": 0}  # the task's own canvas throughout
+GPU = pick_device().type != "cpu"
+CASES = {
+    "fast": {"task": "4-4", "samples": 1_500_000 if GPU else 20_000, "recipe_options": STEADY},
+    "fast, 11-6": {"task": "11-6", "samples": 300_000 if GPU else 4000, "recipe_options": STEADY},
+    "typenet": {"task": "4-4", "recipe": "paper", "samples": 90_000 if GPU else 160, "batch_size": 600 if GPU else 16},
+    "resnet18": {"task": "5-5", "model": "resnet18", "samples": 102_400 if GPU else 1280, "batch_size": 256 if GPU else 64},
+    "dense": {"task": "pentomino", "model": "dense", "samples": 512_000},
+}
+if GPU:
+    CASES["fast, batch 1000"] = CASES["fast"] | {"batch_size": 1000}
+    CASES["typenet, compiled"] = CASES["typenet"] | {"recipe_options": {"compile": True}}
+
+
+def wait():
+    if GPU:
+        torch.accelerator.synchronize()
+
+
+def rates(options):
+    """The loop's rate by its own clock, then that of its last step repeated without feed, planner or checkpoints."""
+    step, last = Stepper.step, []
+
+    def remembered(*arguments):
+        last[:] = arguments
+        return step(*arguments)
+
+    with tempfile.TemporaryDirectory() as out, mock.patch.object(Stepper, "step", remembered):
+        result = allpairs.train(**options, out=out, eval_samples=100)
+    rows = last[2]
+    steps = max(result.samples // rows // 4, 3)
+    wait()
+    began = time.perf_counter()
+    for _ in range(steps):
+        step(*last)
+    wait()
+    bare = rows * steps / (time.perf_counter() - began)
+    timed_samples = result.samples - 3 * rows * GPU  # a GPU's first three steps count as start-up
+    return timed_samples / result.train_seconds, bare, result.startup_seconds
+
+
+if __name__ == "__main__":
+    rows = []
+    for name in sys.argv[1:] or CASES:
+        loop, bare, startup = rates(CASES[name])
+        rows.append([name, CASES[name]["task"], f"{loop:,.0f}", f"{bare:,.0f}", f"{loop / bare:.0%}", f"{startup:.1f} s"])
+    print(Table(["case", "task", "train", "bare step", "ratio", "start-up"], rows, device_name(pick_device())).markdown())

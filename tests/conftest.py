@@ -1,0 +1,87 @@
+import gzip
+import struct
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import settings
+
+import allpairs
+from allpairs.cli import main
+
+ROOT = Path(__file__).parent.parent
+MY_MODEL = ROOT / "examples" / "my_model.py"
+# A run of a second or less.
+TINY_MODEL = {"widths": [4, 12, 16], "depths": [0, 1], "types": 12}
+TINY = {"samples": 400, "batch_size": 16, "eval_samples": 50, "model_options": TINY_MODEL, "device": "cpu"}
+TINY_FLAGS = [
+    "--batch-size=16", "--eval-samples=50", "--device=cpu",
+    "--model-option=widths=4,12,16", "--model-option=depths=0,1", "--model-option=types=12",
+]  # fmt: skip
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("OMP_NUM_THREADS", "1")
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs the command in this process, and checks that it succeeds or else fails with one line."""
+
+    def run(*arguments, fails=None):
+        with pytest.raises(SystemExit) as ended:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        if fails is None:
+            assert ended.value.code == 0, err
+        else:
+            assert ended.value.code == 1 and fails in err.splitlines()[-1], err
+            assert err.splitlines()[-1].startswith("error: ")
+        return SimpleNamespace(out=out, err=err)
+
+    return run
+
+
+def python(*arguments, stderr_too=False, **options):
+    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout + stderr_too * done.stderr
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    return allpairs.train("4-4", **TINY, out=tmp_path_factory.mktemp("runs") / "tiny").folder
+
+
+def reference(name):
+    path = ROOT.parent / "shared" / "reference" / f"{name}.npz"
+    if not path.exists():
+        pytest.skip("the samples of the authors' generator are not part of the project, and are absent here")
+    return path, dict(np.load(path))
+
+
+def write_natural_sets(folder):
+    """Small sets in the published formats, in which image n is all of value n and has the label n % 10."""
+    for name, pack, suffix in (("mnist", bytes, ""), ("fashion-mnist", gzip.compress, ".gz")):
+        (folder / name).mkdir(parents=True)
+        for prefix, count in (("train", 100), ("t10k", 20)):
+            numbers = np.arange(count, dtype=np.uint8)
+            images = struct.pack(">4I", 0x803, count, 28, 28) + numbers.repeat(784).tobytes()
+            labels = struct.pack(">2I", 0x801, count) + (numbers % 10).tobytes()
+            (folder / name / f"{prefix}-images-idx3-ubyte{suffix}").write_bytes(pack(images))
+            (folder / name / f"{prefix}-labels-idx1-ubyte{suffix}").write_bytes(pack(labels))
+    (folder / "cifar10").mkdir()
+    for n, name in enumerate([*(f"data_batch_{n}" for n in range(1, 6)), "test_batch"]):
+        records = np.arange(20 * n, 20 * n + 20, dtype=np.uint8).repeat(3073).reshape(20, 3073)
+        records[:, 0] %= 10
+        records.tofile(folder / "cifar10" / f"{name}.bin")

@@ -1,0 +1,57 @@
+import itertools
+import random
+
+import numpy as np
+import pytest
+import torch
+from torch.utils.data import DataLoader
+
+import allpairs
+
+TASK = allpairs.task("4-4")
+
+
+def as_bytes(batches):
+    return (torch.cat([images for images, _ in batches])[:, 0] * 255).round().byte().numpy()
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
+@pytest.mark.parametrize(("workers", "context"), [(0, None), (1, "fork"), (3, "fork"), (1, "spawn"), (3, "spawn")])
+def test_workers_change_nothing(workers, context):
+    expected = TASK.batch(400, seed=2)  # the parent's threads have run before any fork
+    random.seed(workers), np.random.seed(workers), torch.manual_seed(workers)
+    options = {"num_workers": workers, "multiprocessing_context": context}
+    batches = list(DataLoader(allpairs.dataset("4-4", seed=2, length=400), 64, **options))
+    assert (as_bytes(batches) == expected.images).all()
+    assert torch.cat([labels for _, labels in batches]).tolist() == expected.labels.tolist()
+    if context != "spawn" or workers == 1:
+        streamed = itertools.islice(DataLoader(allpairs.stream("4-4", 50, seed=2), None, **options), 8)
+        assert (as_bytes(streamed) == expected.images).all()
+
+
+def test_a_dataset_is_a_sequence():
+    data = allpairs.dataset("4-4", length=5)
+    assert len(list(data)) == 5 and torch.equal(data[-1][0], data[4][0])
+    assert data[0][0].shape == (1, 76, 76) and data[0][0].dtype == torch.float32 and data[0][0].max() == 1
+    assert len(allpairs.dataset("7-7", split="test")) == 20_000
+
+
+def test_ranks_share_out_the_one_process_stream(monkeypatch):
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    shares = []
+    for rank in "01":
+        monkeypatch.setenv("RANK", rank)
+        shares.append(list(itertools.islice(allpairs.stream("4-4", 100), 3)))
+    assert (as_bytes(itertools.chain(*zip(*shares, strict=True))) == TASK.batch(600).images).all()
+
+
+def test_a_second_loop_goes_on_where_the_first_stopped():
+    stream = allpairs.stream("4-4", 7, start=10**12, dtype=torch.uint8)
+    batches = [*itertools.islice(stream, 2), *itertools.islice(stream, 2)]
+    assert (torch.cat([images for images, _ in batches])[:, 0].numpy() == TASK.batch(28, 10**12).images).all()
+
+
+def test_a_fixed_set_repeats_in_a_new_order():
+    first, second = as_bytes(itertools.islice(allpairs.stream("4-4", 10, length=30), 6)).reshape(2, 30, -1)
+    assert {*map(bytes, first)} == {*map(bytes, second)} == {image.tobytes() for image in TASK.batch(30).images}
+    assert (first != second).any()

@@ -1,0 +1,84 @@
+import gzip
+import hashlib
+import http.server
+import struct
+import tarfile
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from conftest import write_natural_sets
+
+import allpairs
+from allpairs import AllPairsError
+from allpairs.data.augment import augment
+from allpairs.tasks import natural_files
+
+
+@pytest.mark.parametrize(("name", "shape"), [("mnist", (28, 28)), ("fashion-mnist", (28, 28)), ("cifar10", (3, 32, 32))])
+def test_local_files_split_into_train_validation_and_test(tmp_path, name, shape):
+    write_natural_sets(tmp_path)
+    task = allpairs.task(name, data_dir=tmp_path)
+    assert [task.length(split) for split in ("train", "validation", "test")] == [90, 10, 20]
+    batch = task.batch(10, split="validation")
+    assert batch.images.shape == (10, *shape) and (batch.images.reshape(10, -1).T == np.arange(90, 100)).all()
+    assert batch.labels.tolist() == list(range(10))
+    with pytest.raises(AllPairsError, match="index"):
+        task.take([90])
+
+
+def test_cifars_archive_is_read_without_unpacking(tmp_path):
+    write_natural_sets(tmp_path / "plain")
+    with tarfile.open("cifar-10-binary.tar.gz", "w:gz") as archive:
+        archive.add(tmp_path / "plain" / "cifar10", "cifar-10-batches-bin")
+    assert allpairs.task("cifar10", data_dir=tmp_path).batch(90).images[89].max() == 89
+
+
+@pytest.mark.parametrize("name", ["mnist", "fashion-mnist", "cifar10"])
+def test_cut_off_and_missing_files_are_named(tmp_path, name):
+    with pytest.raises(AllPairsError, match="holds no"):
+        allpairs.task(name, data_dir=tmp_path).batch(1)
+    write_natural_sets(tmp_path)
+    for path in (tmp_path / name).iterdir():
+        path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(AllPairsError, match=r"cut short|damaged"):
+        allpairs.task(name, data_dir=tmp_path).batch(1)
+
+
+@pytest.mark.parametrize(("fault", "cause"), [(None, None), ("403", "403"), ("cut", "IncompleteRead"), ("other", "checksum")])
+def test_downloads(tmp_path, monkeypatch, fault, cause):
+    body = gzip.compress(struct.pack(">2I", 0x801, 1) + b"\1")
+
+    class Handler(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(403 if fault == "403" else 200)
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write({"cut": body[:5], "other": body[::-1]}.get(fault, body))
+
+    monkeypatch.setenv("ALLPAIRS_CACHE", str(tmp_path))
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        checksums = {"labels.gz": f"md5:{hashlib.md5(body).hexdigest()}"}
+        source = replace(natural_files.SOURCES["mnist"], url=f"http://127.0.0.1:{server.server_port}/", checksums=checksums)
+        monkeypatch.setitem(natural_files.SOURCES, "mnist", source)
+        if fault is None:
+            assert (natural_files.download("mnist") / "labels.gz").read_bytes() == body
+            return
+        with pytest.raises(AllPairsError, match=cause):
+            natural_files.download("mnist")
+    assert not [path for path in Path().rglob("*") if path.is_file()]
+
+
+@pytest.mark.parametrize("mirror", [False, True])
+def test_augmentation_shifts_by_up_to_four_and_flips_only_if_asked(mirror):
+    torch.manual_seed(0)
+    images = torch.zeros(2000, 1, 28, 28)
+    images[:, :, 13:15, 5:7] = 1
+    _, _, rows, columns = augment(images, mirror).nonzero().T
+    assert 8 <= rows.min() <= 9 and 18 <= rows.max() <= 19
+    assert (columns > 14).float().mean() == pytest.approx(0.5 * mirror, abs=0.04)

@@ -1,0 +1,96 @@
+import csv
+import json
+import shutil
+import time
+from pathlib import Path
+
+import pytest
+import submitit
+from conftest import TINY, write_natural_sets
+
+from allpairs.studies import launcher
+from allpairs.studies.catalogue import STUDIES
+from allpairs.studies.launcher import Job, Launcher
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Spares each study the start of a worker. The launcher's own tests are below."""
+    monkeypatch.setattr(launcher._Worker, "_start", lambda self: None)
+    monkeypatch.setattr(launcher._Worker, "stop", lambda self: None)
+    monkeypatch.setattr(launcher._Worker, "run", lambda self, job: job(self.device))
+
+
+@pytest.mark.parametrize("name", STUDIES)
+def test_every_study_runs_end_to_end(cli, tmp_path, in_this_process, name):
+    write_natural_sets(tmp_path / "data")
+    done = cli("study", name, "--scale=1e-8", "--seeds=1", "--out=out", "--data-dir=data", "--device=cpu", "--jobs=1")
+    assert "Estimated cost" in done.err and "not the paper's protocol" in done.out
+    rows = list(csv.DictReader(Path("out/table.csv").read_text().splitlines()))
+    assert [(row["row"], row["paper"]) for row in rows] == [(row.name, row.paper) for row in STUDIES[name]().rows]
+    assert all(0 <= float(row["ours: test accuracy"]) <= 1 for row in rows) and Path("out/figure.pdf").stat().st_size
+    shutil.rmtree("out")  # VGG's checkpoints take gigabytes
+
+
+def test_a_study_resumes_and_adds_seeds(cli, in_this_process):
+    assert all(name in cli("study").out for name in STUDIES)
+    arguments = "study", "histogram", "--scale=0.002", "--out=out"
+    cli(*arguments, "--seeds=1")
+    first = Path("out/dense/seed-0/result.json").stat().st_mtime_ns
+    assert " of 2" in cli(*arguments, "--seeds=2").out
+    assert Path("out/dense/seed-0/result.json").stat().st_mtime_ns == first
+    cli("study", "histogram", "--scale=0.001", "--out=out", fails="something other")
+
+
+def test_failed_and_crashed_runs_do_not_stop_the_others():
+    Path("crash.py").write_text("import os\nos._exit(3)")
+    models = "crash.py:make", "timm:nothing", "fast"
+    runs = Launcher("cpu", jobs=1).run([Job(Path(f"run/seed-{n}"), TINY | {"task": "2-2", "model": model}) for n, model in enumerate(models)], Path("logs"))
+    assert "died" in runs[0].failure and "no model called" in runs[1].failure and runs[2].result["samples"] == 400
+    assert "died" in Path("run/seed-0/failure.txt").read_text()
+
+
+def test_submitit_runs_jobs_and_reports_failures():
+    jobs = [Job(Path(f"run/{task}").resolve(), TINY | {"task": task}) for task in ("2-2", "2-99")]
+    good, bad = Launcher("cpu", cluster="local").run(jobs, Path("logs"))
+    assert good.result["samples"] == 400 and "number of types" in bad.failure
+
+
+def test_a_pre_empted_job_is_requeued_and_finishes():
+    job = Job(Path("run").resolve(), TINY | {"task": "2-2", "samples": 4000})
+    executor = submitit.LocalExecutor("logs")
+    executor.update_parameters(timeout_min=5)
+    handle = executor.submit(job, "cpu")
+    while not Path("run/config.json").exists():
+        assert not handle.done()
+        time.sleep(0.02)
+    handle._interrupt(timeout=False)
+    assert handle.result() is None and "requeue" in handle.stdout().lower()
+    assert json.loads(Path("run/result.json").read_text())["samples"] == 4000
+
+
+ORACLE = """
+import torch, allpairs
+from allpairs.tasks.floats import as_floats
+
+class Remembers(torch.nn.Module):
+    "Knows the held-out scenes of 2-2 by heart, and no others."
+    def __init__(self, channels, size, classes):
+        super().__init__()
+        self.unused = torch.nn.Parameter(torch.zeros(()))
+        batches = [allpairs.task("2-2").batch(40, split=split) for split in ("validation", "test")]
+        self.known = {image.tobytes(): label for batch in batches for image, label in zip(batch.images, batch.labels)}
+
+    def forward(self, images):
+        labels = [self.known.get((255 * image).round().byte().numpy().tobytes(), 0) for image in images]
+        return torch.eye(2)[labels] + self.unused
+"""
+
+
+def test_the_ladder_stops_at_the_first_task_that_is_not_solved(cli, in_this_process):
+    Path("oracle.py").write_text(ORACLE)
+    flags = "--seeds=2", "--samples=64", "--batch-size=8", "--eval-samples=40", "--out=out", "--device=cpu", "--jobs=1"
+    out = cli("benchmark", "--model=oracle.py:Remembers", *flags).out
+    assert json.loads(Path("out/benchmark.json").read_text())["largest_solved"] == {"strict": "2-2", "curriculum": "2-2"}
+    assert {path.parent.name for path in Path("out").glob("*/seed-1")} == {f"{track}-{n}-{n}" for track in ("strict", "curriculum") for n in (2, 3)}
+    assert all(text in out for text in ("more pairs", "larger canvas", "Unofficial", "100% (91.19–100)"))
