@@ -1,20 +1,26 @@
-"""Scores of the kept weights beyond their own test sets: python records/evaluate.py (a minute on a GPU)."""
+"""Scores of kept weights beyond their own test sets, into evaluations.json: python records/evaluate.py [SCENES].
+
+With the default of 20,000 scenes for each task, this takes a minute on a GPU and hours on a CPU.
+"""
 
 import json
+import sys
 from pathlib import Path
 
 import allpairs
 
-STRICT = "records/7-7-strict/seed-{}"
+FILE = Path(__file__).with_name("evaluations.json")
+SCENES = int(sys.argv[1]) if sys.argv[1:] else 20_000
+TASKS = (*(f"{n}-{n}" for n in range(2, 19)), "1-18", "3-9", "18-2")
 WANTED = [
-    *(("pretrained", task, 20_000, 0) for task in (*(f"{n}-{n}" for n in range(2, 19)), "1-18", "3-9", "18-2", "64-18")),
-    *((STRICT.format(seed), "7-7", 200_000, 20_000) for seed in range(3)),
+    *(("pretrained", task, SCENES, 0) for task in TASKS),
+    ("pretrained", "64-18", SCENES if SCENES >= 20_000 else SCENES // 20, 0),
+    *((f"records/7-7-strict/seed-{seed}", "7-7", 200_000, 20_000) for seed in range(3)),
 ]
 
-scores = []
+scores = {(each["run"], each["task"]): each for each in json.loads(FILE.read_text())}
 for run, task, samples, start in WANTED:
-    if run == "pretrained" or Path(run, "model.safetensors").exists():
+    if samples > scores.get((run, task), {"count": 0})["count"]:
         scored = allpairs.evaluate(run, task, samples=samples, start=start)
-        scores.append({"run": run, "start": start} | {key: scored[key] for key in ("task", "size", "count", "errors")})
-        print(*scores[-1].values())
-Path(__file__).with_name("evaluations.json").write_text(json.dumps(scores, indent=1) + "\n")
+        scores[run, task] = {"run": run, "start": start} | {key: scored[key] for key in ("task", "size", "count", "errors")}
+        FILE.write_text(json.dumps(list(scores.values()), indent=1) + "\n")
