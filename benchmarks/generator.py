@@ -47,5 +47,6 @@ if __name__ == "__main__":
         theirs = the_authors(task, sys.argv[1]) if sys.argv[1:] and name in ("4-4", "7-7", "8-8") else None
         compared = [f"{theirs:,.0f}", f"{one / theirs:,.0f}×"] if theirs else ["", ""]
         rows.append([name, f"{one:,.0f}", f"{every:,.0f}", *compared])
-    note = f"{processor_name()}. A new process has its first scene after {min(first_scene_seconds() for _ in range(5)):.2f} s."
+    first = min(first_scene_seconds() for _ in range(5))
+    note = f"{processor_name()}. A new process has its first scene after {first:.2f} s."
     print(Table(["task", "one thread", f"{cores} threads", "the authors'", "ratio, one core"], rows, note).markdown())

@@ -19,7 +19,12 @@ CASES = {
     "fast": {"task": "4-4", "samples": 1_500_000 if GPU else 20_000, "recipe_options": STEADY},
     "fast, 11-6": {"task": "11-6", "samples": 300_000 if GPU else 4000, "recipe_options": STEADY},
     "typenet": {"task": "4-4", "recipe": "paper", "samples": 90_000 if GPU else 160, "batch_size": 600 if GPU else 16},
-    "resnet18": {"task": "5-5", "model": "resnet18", "samples": 102_400 if GPU else 1280, "batch_size": 256 if GPU else 64},
+    "resnet18": {
+        "task": "5-5",
+        "model": "resnet18",
+        "samples": 102_400 if GPU else 1280,
+        "batch_size": 256 if GPU else 64,
+    },
     "dense": {"task": "pentomino", "model": "dense", "samples": 512_000},
 }
 if GPU:
@@ -58,5 +63,9 @@ if __name__ == "__main__":
     rows = []
     for name in sys.argv[1:] or CASES:
         loop, bare, startup = rates(CASES[name])
-        rows.append([name, CASES[name]["task"], f"{loop:,.0f}", f"{bare:,.0f}", f"{loop / bare:.0%}", f"{startup:.1f} s"])
-    print(Table(["case", "task", "train", "bare step", "ratio", "start-up"], rows, device_name(pick_device())).markdown())
+        rows.append(
+            [name, CASES[name]["task"], f"{loop:,.0f}", f"{bare:,.0f}", f"{loop / bare:.0%}", f"{startup:.1f} s"]
+        )
+    print(
+        Table(["case", "task", "train", "bare step", "ratio", "start-up"], rows, device_name(pick_device())).markdown()
+    )

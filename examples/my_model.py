@@ -17,7 +17,9 @@ def convolutional(channels, size, classes):
 
 
 def dense(channels, size, classes):
-    return nn.Sequential(nn.Flatten(), nn.Linear(channels * size**2, 64), nn.ReLU(), nn.Dropout(0.1), nn.Linear(64, classes))
+    return nn.Sequential(
+        nn.Flatten(), nn.Linear(channels * size**2, 64), nn.ReLU(), nn.Dropout(0.1), nn.Linear(64, classes)
+    )
 
 
 class Transformer(nn.Module):

@@ -28,6 +28,8 @@ class Learner(lightning.LightningModule):
 
 samples, eval_samples = [*sys.argv[1:], None, None][:2]
 learner = Learner()
-run = allpairs.metered("2-2", learner.scores, name="lightning-example", samples=samples or "100k", eval_samples=eval_samples)
+run = allpairs.metered(
+    "2-2", learner.scores, name="lightning-example", samples=samples or "100k", eval_samples=eval_samples
+)
 lightning.Trainer(max_epochs=1, devices=1, logger=False, enable_checkpointing=False).fit(learner, run)
 print(run.finish().test_accuracy)

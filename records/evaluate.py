@@ -22,5 +22,7 @@ scores = {(each["run"], each["task"]): each for each in json.loads(FILE.read_tex
 for run, task, samples, start in WANTED:
     if samples > scores.get((run, task), {"count": 0})["count"]:
         scored = allpairs.evaluate(run, task, samples=samples, start=start)
-        scores[run, task] = {"run": run, "start": start} | {key: scored[key] for key in ("task", "size", "count", "errors")}
+        scores[run, task] = {"run": run, "start": start} | {
+            key: scored[key] for key in ("task", "size", "count", "errors")
+        }
         FILE.write_text(json.dumps(list(scores.values()), indent=1) + "\n")

@@ -12,6 +12,7 @@ from hypothesis import settings
 
 import allpairs
 from allpairs.cli import main
+from allpairs.studies import launcher
 
 ROOT = Path(__file__).parent.parent
 MY_MODEL = ROOT / "examples" / "my_model.py"
@@ -52,8 +53,18 @@ def cli(capsys):
     return run
 
 
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Spares each study the start of a worker. The launcher's own tests use real ones."""
+    monkeypatch.setattr(launcher._Worker, "_start", lambda self: None)
+    monkeypatch.setattr(launcher._Worker, "stop", lambda self: None)
+    monkeypatch.setattr(launcher._Worker, "run", lambda self, job: job(self.device))
+
+
 def python(*arguments, stderr_too=False, **options):
-    done = subprocess.run([sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options)
+    done = subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout + stderr_too * done.stderr
 

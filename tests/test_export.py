@@ -12,7 +12,23 @@ from allpairs.data.export import Export
 
 def test_pngs_with_the_authors_flags(cli):
     Path("samples").mkdir()
-    cli("generate", *"--pixels 72 --num-pairs 4 --num-classes 5 --num 12 --dest samples --csv truth.csv".split())
+    cli(
+        "generate",
+        *[
+            "--pixels",
+            "72",
+            "--num-pairs",
+            "4",
+            "--num-classes",
+            "5",
+            "--num",
+            "12",
+            "--dest",
+            "samples",
+            "--csv",
+            "truth.csv",
+        ],
+    )
     batch, paths = allpairs.task("4-5", 72).batch(12), sorted(Path("samples").iterdir())
     assert [path.name for path in paths] == [f"{n:06}.png" for n in range(12)]
     assert np.array_equal([np.asarray(Image.open(path)) for path in paths], batch.images)

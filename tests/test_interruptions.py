@@ -111,11 +111,26 @@ def test_kills_signals_and_a_second_process(cli):
                 process.send_signal(number)
             message = process.stderr.read()
         assert reached <= (reached := torch.load("run/state.pt", weights_only=True)["counters"][0])
-    assert reached > 0 and process.returncode == 143 and "run the same command again" in message and "Traceback" not in message
+    assert (
+        reached > 0
+        and process.returncode == 143
+        and "run the same command again" in message
+        and "Traceback" not in message
+    )
 
 
 def torchrun(*arguments):
-    return python("-m", "torch.distributed.run", "--nproc-per-node=2", "--local-addr=127.0.0.1", "--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "-m", "allpairs", *arguments)
+    return python(
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node=2",
+        "--local-addr=127.0.0.1",
+        "--rdzv-backend=c10d",
+        "--rdzv-endpoint=127.0.0.1:0",
+        "-m",
+        "allpairs",
+        *arguments,
+    )
 
 
 @pytest.mark.parametrize("recipe", ["strict", "fast"])
@@ -127,7 +142,17 @@ def test_two_ranks_match_one_process_and_can_take_over_its_run(cli, recipe):
         with pytest.raises(Interrupted):
             allpairs.train("4-4", **options, out="two", watchers=[StopAfter(3)])
     flags = [f"--recipe-option=stages={json.dumps(GATED)}"] if stages else []
-    out = torchrun("train", "4-4", "--samples=801", f"--recipe={recipe}", "--optimizer=adadelta", "--lr=0.5", "--out=two", *TINY_FLAGS, *flags)
+    out = torchrun(
+        "train",
+        "4-4",
+        "--samples=801",
+        f"--recipe={recipe}",
+        "--optimizer=adadelta",
+        "--lr=0.5",
+        "--out=two",
+        *TINY_FLAGS,
+        *flags,
+    )
     assert out.count("test accuracy") == 1 and RunFolder(Path("two")).result()["ranks"] == 2
     one, two = (torch.load(f"{name}/state.pt", weights_only=True) for name in ("one", "two"))
     assert one["planner"]["counters"] == two["planner"]["counters"]
@@ -143,7 +168,9 @@ def test_what_version_1_stored_still_opens(cli):
     cli("report", STORED)
     shutil.copytree(STORED / "stopped", "run")
     assert "Resuming after 80 samples" in cli("train", "4-4", "--samples=400", *TINY_FLAGS, "--out=run").err
-    torch.testing.assert_close(allpairs.load("run").state_dict(), allpairs.load(STORED / "finished").state_dict(), atol=0.02, rtol=0)
+    torch.testing.assert_close(
+        allpairs.load("run").state_dict(), allpairs.load(STORED / "finished").state_dict(), atol=0.02, rtol=0
+    )
 
 
 @pytest.mark.parametrize("file", ["config.json", "result.json", "metrics.jsonl", "model.safetensors", "state.pt"])

@@ -41,10 +41,18 @@ def test_the_generic_network_and_the_compact_one_are_small():
     assert size("compact", "cifar10") <= 1.1e6
 
 
-VARIANTS = [{"regions": [1, 2]}, {"attention": True}, {"anneal": 4.0}, {"residual": True}, {"activations": ["softmax-rows"]}]
+VARIANTS = [
+    {"regions": [1, 2]},
+    {"attention": True},
+    {"anneal": 4.0},
+    {"residual": True},
+    {"activations": ["softmax-rows"]},
+]
 
 
-@pytest.mark.parametrize(("name", "options"), [(name, {}) for name in MODELS] + [("typenet", each) for each in VARIANTS], ids=str)
+@pytest.mark.parametrize(
+    ("name", "options"), [(name, {}) for name in MODELS] + [("typenet", each) for each in VARIANTS], ids=str
+)
 def test_every_model_learns_stripes_from_dots(name, options):
     torch.manual_seed(0)
     model, labels = MODELS[name](1, 16, 2, **options), torch.arange(8) % 2
@@ -113,7 +121,9 @@ def test_muon_steps_are_orthogonal_and_padding_changes_nothing():
         assert singular.min() > 0.6 and singular.max() < 1.3
         assert functional.cosine_similarity(-weight.flatten(), direction.flatten(), 0) > 0.85
     matrix = torch.randn(1, 8, 20)
-    assert torch.allclose(orthogonalised(functional.pad(matrix, (0, 9, 0, 5)))[:, :8, :20], orthogonalised(matrix), atol=1e-4)
+    assert torch.allclose(
+        orthogonalised(functional.pad(matrix, (0, 9, 0, 5)))[:, :8, :20], orthogonalised(matrix), atol=1e-4
+    )
 
 
 def test_agreement_pays_for_each_shared_direction_once():

@@ -18,13 +18,15 @@ from allpairs.data.augment import augment
 from allpairs.tasks import natural_files
 
 
-@pytest.mark.parametrize(("name", "shape"), [("mnist", (28, 28)), ("fashion-mnist", (28, 28)), ("cifar10", (3, 32, 32))])
+@pytest.mark.parametrize(
+    ("name", "shape"), [("mnist", (28, 28)), ("fashion-mnist", (28, 28)), ("cifar10", (3, 32, 32))]
+)
 def test_local_files_split_into_train_validation_and_test(tmp_path, name, shape):
     write_natural_sets(tmp_path)
     task = allpairs.task(name, data_dir=tmp_path)
     assert [task.length(split) for split in ("train", "validation", "test")] == [90, 10, 20]
     batch = task.batch(10, split="validation")
-    assert batch.images.shape == (10, *shape) and (batch.images.reshape(10, -1).T == np.arange(90, 100)).all()
+    assert batch.images.shape == (10, *shape) and (np.arange(90, 100) == batch.images.reshape(10, -1).T).all()
     assert batch.labels.tolist() == list(range(10))
     with pytest.raises(AllPairsError, match="index"):
         task.take([90])
@@ -48,7 +50,9 @@ def test_cut_off_and_missing_files_are_named(tmp_path, name):
         allpairs.task(name, data_dir=tmp_path).batch(1)
 
 
-@pytest.mark.parametrize(("fault", "cause"), [(None, None), ("403", "403"), ("cut", "IncompleteRead"), ("other", "checksum")])
+@pytest.mark.parametrize(
+    ("fault", "cause"), [(None, None), ("403", "403"), ("cut", "IncompleteRead"), ("other", "checksum")]
+)
 def test_downloads(tmp_path, monkeypatch, fault, cause):
     body = gzip.compress(struct.pack(">2I", 0x801, 1) + b"\1")
 
@@ -64,7 +68,9 @@ def test_downloads(tmp_path, monkeypatch, fault, cause):
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.handle_request, daemon=True).start()
         checksums = {"labels.gz": f"md5:{hashlib.md5(body).hexdigest()}"}
-        source = replace(natural_files.SOURCES["mnist"], url=f"http://127.0.0.1:{server.server_port}/", checksums=checksums)
+        source = replace(
+            natural_files.SOURCES["mnist"], url=f"http://127.0.0.1:{server.server_port}/", checksums=checksums
+        )
         monkeypatch.setitem(natural_files.SOURCES, "mnist", source)
         if fault is None:
             assert (natural_files.download("mnist") / "labels.gz").read_bytes() == body

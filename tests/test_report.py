@@ -43,7 +43,10 @@ def test_the_page_in_a_browser(cli, runs, width):
         pytest.skip("Chromium is not on the PATH")
     cli("report", runs)
     with sync_playwright() as playwright:
-        page, requests = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": width, "height": 800}), []
+        page, requests = (
+            playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": width, "height": 800}),
+            [],
+        )
         page.on("request", lambda request: requests.append(request.url))
         page.goto(Path("report.html").resolve().as_uri())
         assert [url for url in requests if not url.startswith("data:")] == [page.url]

@@ -63,7 +63,12 @@ def attempts(task, count):
 
 @pytest.mark.parametrize(
     ("name", "mean", "lit", "tries"),
-    [("4-4", 0.0322, 0.0602, 1.005), ("5-5", 0.0416, 0.0772, 1.13), ("7-7", 0.0431, 0.0774, 1.05), ("8-8", 0.0524, 0.0932, 1.5)],
+    [
+        ("4-4", 0.0322, 0.0602, 1.005),
+        ("5-5", 0.0416, 0.0772, 1.13),
+        ("7-7", 0.0431, 0.0774, 1.05),
+        ("8-8", 0.0524, 0.0932, 1.5),
+    ],
 )
 def test_ink_and_attempts_match_the_authors(name, mean, lit, tries):
     task = allpairs.task(name)
@@ -82,7 +87,9 @@ def test_the_smallest_canvas_is_workable_and_one_less_is_refused(pairs):
 
 
 def test_standard_canvases():
-    assert [standard_side(n) for n in range(1, 19)] == [76] * 5 + [96] * 3 + [112] * 2 + [128] * 3 + [144] * 3 + [160] * 2
+    assert [standard_side(n) for n in range(1, 19)] == [76] * 5 + [96] * 3 + [112] * 2 + [128] * 3 + [144] * 3 + [
+        160
+    ] * 2
 
 
 def test_splits_and_neighbouring_seeds_share_no_scene():

@@ -8,17 +8,8 @@ import pytest
 import submitit
 from conftest import TINY, write_natural_sets
 
-from allpairs.studies import launcher
 from allpairs.studies.catalogue import STUDIES
 from allpairs.studies.launcher import Job, Launcher
-
-
-@pytest.fixture
-def in_this_process(monkeypatch):
-    """Spares each study the start of a worker. The launcher's own tests are below."""
-    monkeypatch.setattr(launcher._Worker, "_start", lambda self: None)
-    monkeypatch.setattr(launcher._Worker, "stop", lambda self: None)
-    monkeypatch.setattr(launcher._Worker, "run", lambda self, job: job(self.device))
 
 
 @pytest.mark.parametrize("name", STUDIES)
@@ -45,7 +36,10 @@ def test_a_study_resumes_and_adds_seeds(cli, in_this_process):
 def test_failed_and_crashed_runs_do_not_stop_the_others():
     Path("crash.py").write_text("import os\nos._exit(3)")
     models = "crash.py:make", "timm:nothing", "fast"
-    runs = Launcher("cpu", jobs=1).run([Job(Path(f"run/seed-{n}"), TINY | {"task": "2-2", "model": model}) for n, model in enumerate(models)], Path("logs"))
+    runs = Launcher("cpu", jobs=1).run(
+        [Job(Path(f"run/seed-{n}"), TINY | {"task": "2-2", "model": model}) for n, model in enumerate(models)],
+        Path("logs"),
+    )
     assert "died" in runs[0].failure and "no model called" in runs[1].failure and runs[2].result["samples"] == 400
     assert "died" in Path("run/seed-0/failure.txt").read_text()
 
@@ -91,6 +85,11 @@ def test_the_ladder_stops_at_the_first_task_that_is_not_solved(cli, in_this_proc
     Path("oracle.py").write_text(ORACLE)
     flags = "--seeds=2", "--samples=64", "--batch-size=8", "--eval-samples=40", "--out=out", "--device=cpu", "--jobs=1"
     out = cli("benchmark", "--model=oracle.py:Remembers", *flags).out
-    assert json.loads(Path("out/benchmark.json").read_text())["largest_solved"] == {"strict": "2-2", "curriculum": "2-2"}
-    assert {path.parent.name for path in Path("out").glob("*/seed-1")} == {f"{track}-{n}-{n}" for track in ("strict", "curriculum") for n in (2, 3)}
+    assert json.loads(Path("out/benchmark.json").read_text())["largest_solved"] == {
+        "strict": "2-2",
+        "curriculum": "2-2",
+    }
+    assert {path.parent.name for path in Path("out").glob("*/seed-1")} == {
+        f"{track}-{n}-{n}" for track in ("strict", "curriculum") for n in (2, 3)
+    }
     assert all(text in out for text in ("more pairs", "larger canvas", "Unofficial", "100% (91.19–100)"))

@@ -9,7 +9,6 @@ from skimage.draw import circle_perimeter_aa, line_aa
 
 import allpairs
 from allpairs.tasks import patch as patches
-
 from allpairs.tasks.symbols import SYMBOL_NAMES
 
 
@@ -66,7 +65,10 @@ def forms(images):
     lit = images > 0
     tops, lefts = lit.any(2).argmax(1), lit.any(1).argmax(1)
     corners = {(image.tobytes(), top, left) for image, top, left in zip(images, tops, lefts, strict=True)}
-    return {np.roll(np.frombuffer(raw, np.uint8).reshape(20, 20), (-top, -left), (0, 1)).tobytes() for raw, top, left in corners}
+    return {
+        np.roll(np.frombuffer(raw, np.uint8).reshape(20, 20), (-top, -left), (0, 1)).tobytes()
+        for raw, top, left in corners
+    }
 
 
 def test_counts_of_forms_match_the_authors_and_no_form_has_two_types(symbols):
@@ -81,12 +83,16 @@ def test_counts_of_forms_match_the_authors_and_no_form_has_two_types(symbols):
 def statistics(images):
     ink = images.astype(float)
     rows, columns = np.indices(images.shape[1:])
-    moments = [(ink * weight).sum((1, 2)) / ink.sum((1, 2)) for weight in (rows, columns, rows**2, columns**2, rows * columns)]
+    moments = [
+        (ink * weight).sum((1, 2)) / ink.sum((1, 2)) for weight in (rows, columns, rows**2, columns**2, rows * columns)
+    ]
     return [ink.sum((1, 2)), (images > 0).sum((1, 2)), (images == 255).sum((1, 2)), *np.round(moments, 6)]
 
 
 def least_p_value(first, second):
-    return min(ks_2samp(a, b, method="asymp").pvalue for a, b in zip(statistics(first), statistics(second), strict=True))
+    return min(
+        ks_2samp(a, b, method="asymp").pvalue for a, b in zip(statistics(first), statistics(second), strict=True)
+    )
 
 
 @pytest.mark.parametrize("symbol", range(18), ids=SYMBOL_NAMES)

@@ -31,8 +31,15 @@ def test_the_fast_model_learns():
 
 def test_a_run_folder_and_its_result(tiny_run, cli):
     result = RunFolder(tiny_run).result()
-    assert {"config.json", "metrics.jsonl", "model.safetensors", "state.pt"} <= {path.name for path in tiny_run.iterdir()}
-    assert (result["track"], result["samples"], result["official"], result["samples_to_solved"]) == ("curriculum", 400, False, None)
+    assert {"config.json", "metrics.jsonl", "model.safetensors", "state.pt"} <= {
+        path.name for path in tiny_run.iterdir()
+    }
+    assert (result["track"], result["samples"], result["official"], result["samples_to_solved"]) == (
+        "curriculum",
+        400,
+        False,
+        None,
+    )
     assert json.loads(cli("evaluate", tiny_run, "--json").out)["errors"] == result["test_errors"]
     assert "line and angle" in cli("evaluate", tiny_run).out
     assert "verified" in cli("verify", tiny_run).out
@@ -174,8 +181,12 @@ def test_own_optimizer_and_extra_loss():
         return -100 * model[1].bias.sum()
 
     state = torch.random.get_rng_state()
-    result = allpairs.train("4-4", linear, **OWN, optimizer=lambda each: torch.optim.SGD(each, 1.0), extra_loss=push_bias_up)
-    assert allpairs.load(result.folder, linear)[1].bias.mean().item() == pytest.approx(1 + 2 + 3 + 4, abs=0.1)  # four steps of warm-up
+    result = allpairs.train(
+        "4-4", linear, **OWN, optimizer=lambda each: torch.optim.SGD(each, 1.0), extra_loss=push_bias_up
+    )
+    assert allpairs.load(result.folder, linear)[1].bias.mean().item() == pytest.approx(
+        1 + 2 + 3 + 4, abs=0.1
+    )  # four steps of warm-up
     assert torch.equal(state, torch.random.get_rng_state())
     with pytest.raises(AllPairsError, match="cannot take 96"):
         allpairs.evaluate(result.folder, size=96, model=linear)
@@ -183,7 +194,9 @@ def test_own_optimizer_and_extra_loss():
 
 def test_factories_that_differ_only_in_what_they_bind_are_different_runs():
     def make(width):
-        return lambda channels, size, classes: torch.nn.Sequential(linear(channels, size, width), torch.nn.Linear(width, classes))
+        return lambda channels, size, classes: torch.nn.Sequential(
+            linear(channels, size, width), torch.nn.Linear(width, classes)
+        )
 
     assert len({allpairs.train("4-4", make(width), **OWN).folder for width in (3, 4, 3)}) == 2
 
@@ -234,12 +247,24 @@ def test_batch_norm_statistics_fit_the_final_weights_and_training_scenes():
 
 def test_a_loss_that_is_not_finite_stops_the_run():
     with pytest.raises(AllPairsError, match="not finite"):
-        allpairs.train("4-4", **TINY, out="run", extra_loss=lambda model, images, labels, logits: logits.sum() * math.inf)
+        allpairs.train(
+            "4-4", **TINY, out="run", extra_loss=lambda model, images, labels, logits: logits.sum() * math.inf
+        )
     assert not Path("run/result.json").exists() and not Path("run/state.pt").exists()
 
 
 def test_the_default_command_needs_no_compiler_and_can_log_to_tensorboard():
-    python("-m", "allpairs", "train", "4-4", "--samples=300", "--eval-samples=20", "--out=run", "--tensorboard", env=os.environ | {"PATH": ""})
+    python(
+        "-m",
+        "allpairs",
+        "train",
+        "4-4",
+        "--samples=300",
+        "--eval-samples=20",
+        "--out=run",
+        "--tensorboard",
+        env=os.environ | {"PATH": ""},
+    )
     assert list(Path("run/tensorboard").glob("events.*"))
 
 

@@ -22,7 +22,12 @@ LABELS = BATCH.labels.tolist()
 
 @pytest.mark.parametrize(
     "picture",
-    [GREY, *map(GREY.convert, ["RGB", "RGBA", "LA", "P"]), WHITE_INK, Image.fromarray(BATCH.images[0] * np.uint16(257))],
+    [
+        GREY,
+        *map(GREY.convert, ["RGB", "RGBA", "LA", "P"]),
+        WHITE_INK,
+        Image.fromarray(BATCH.images[0] * np.uint16(257)),
+    ],
 )
 @pytest.mark.parametrize("name", ["é a.PNG", "a.tiff"])
 def test_image_modes(picture, name):
@@ -32,7 +37,11 @@ def test_image_modes(picture, name):
 
 @pytest.mark.parametrize(
     ("picture", "cause"),
-    [(GREY.point(lambda v: 255 - v), "light background"), (GREY.point(lambda v: v // 200), "dim"), (Image.new("1", (3000, 9)), "2048")],
+    [
+        (GREY.point(lambda v: 255 - v), "light background"),
+        (GREY.point(lambda v: v // 200), "dim"),
+        (Image.new("1", (3000, 9)), "2048"),
+    ],
 )
 def test_images_that_would_mislead(picture, cause):
     picture.save("a.png")
@@ -50,13 +59,23 @@ BACKWARDS = range(11, -1, -1)
 @pytest.mark.parametrize(
     "text",
     [
-        lines("{label}\n"), "\ufeff" + lines("{label}\r\n"), lines("{label}\r"), lines(" {label} \n\n"), lines("{label}.0\n"),
-        lines("{word}\n", header="label\n"), lines("{word}\n").upper(), lines('"{label}"\n'), lines("{label},,\n") + ",,\n",
-        lines("{n}.png,{label}\n", BACKWARDS), lines("{n}.PNG;{word}\n", BACKWARDS, "file;paired\n"),
-        lines("{label}\tC:\\my, files\\{n}.png\n", BACKWARDS), lines("{n},{label}\n", BACKWARDS, "id,label\n"),
-        lines("{n},{n}.png,{label}\n", header=",file,label\n"), lines("{n}.png,1,{label}\n", header="Title\n\nfile,seen,label\n"),
+        lines("{label}\n"),
+        "\ufeff" + lines("{label}\r\n"),
+        lines("{label}\r"),
+        lines(" {label} \n\n"),
+        lines("{label}.0\n"),
+        lines("{word}\n", header="label\n"),
+        lines("{word}\n").upper(),
+        lines('"{label}"\n'),
+        lines("{label},,\n") + ",,\n",
+        lines("{n}.png,{label}\n", BACKWARDS),
+        lines("{n}.PNG;{word}\n", BACKWARDS, "file;paired\n"),
+        lines("{label}\tC:\\my, files\\{n}.png\n", BACKWARDS),
+        lines("{n},{label}\n", BACKWARDS, "id,label\n"),
+        lines("{n},{n}.png,{label}\n", header=",file,label\n"),
+        lines("{n}.png,1,{label}\n", header="Title\n\nfile,seen,label\n"),
     ],
-)  # fmt: skip
+)
 def test_label_files(text):
     Path("labels.csv").write_bytes(text.encode())
     assert read_labels(Path("labels.csv"), IMAGES).tolist() == LABELS
@@ -84,7 +103,9 @@ def test_label_files_whose_meaning_is_not_certain(content, cause):
 FLOATS = BATCH.images / 255
 
 
-@pytest.mark.parametrize("images", [BATCH.images, FLOATS, FLOATS.astype("f2")[:, None], BATCH.images[..., None].astype(int)])
+@pytest.mark.parametrize(
+    "images", [BATCH.images, FLOATS, FLOATS.astype("f2")[:, None], BATCH.images[..., None].astype(int)]
+)
 def test_npz_forms(images):
     np.savez("a.npz", images=images, labels=BATCH.labels.astype(bool)[:, None])
     batch, _ = READER.archive(Path("a.npz"))
@@ -94,14 +115,19 @@ def test_npz_forms(images):
 @pytest.mark.parametrize(
     ("arrays", "cause"),
     [
-        ({"images": FLOATS * 255}, r"outside \[0, 1\]"), ({"images": FLOATS - 0.5}, "outside"),
-        ({"images": FLOATS * np.nan}, "outside"), ({"images": 1 - FLOATS}, "light background"),
-        ({"images": FLOATS.reshape(12, -1)}, "shape"), ({"labels": LABELS[:5]}, "5 labels"),
-        ({"labels": 2 * BATCH.labels - 1}, "from 0 to 1"), ({"labels": np.array(LABELS, object)}, "plain arrays"),
+        ({"images": FLOATS * 255}, r"outside \[0, 1\]"),
+        ({"images": FLOATS - 0.5}, "outside"),
+        ({"images": FLOATS * np.nan}, "outside"),
+        ({"images": 1 - FLOATS}, "light background"),
+        ({"images": FLOATS.reshape(12, -1)}, "shape"),
+        ({"labels": LABELS[:5]}, "5 labels"),
+        ({"labels": 2 * BATCH.labels - 1}, "from 0 to 1"),
+        ({"labels": np.array(LABELS, object)}, "plain arrays"),
         ({"types": BATCH.types + 3}, "saw only the first 4"),
-        ({"allpairs": json.dumps({"format_version": 2, "task": "4-4"})}, "newer allpairs"), ({"allpairs": "{"}, "damaged"),
+        ({"allpairs": json.dumps({"format_version": 2, "task": "4-4"})}, "newer allpairs"),
+        ({"allpairs": "{"}, "damaged"),
     ],
-)  # fmt: skip
+)
 def test_npz_whose_meaning_is_not_certain(arrays, cause):
     np.savez("a.npz", **{"images": BATCH.images, "labels": LABELS} | arrays)
     with pytest.raises(AllPairsError, match=cause):

@@ -19,7 +19,9 @@ for command in (
 
 
 @app.callback(invoke_without_command=True)
-def _root(context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print it.")] = False) -> None:
+def _root(
+    context: typer.Context, version: Annotated[bool, typer.Option("--version", help="Print it.")] = False
+) -> None:
     """All-Pairs: does every symbol in the image have a partner? Generate the task, train on it, and compare."""
     if version or context.invoked_subcommand is None:
         print(__version__ if version else context.get_help())

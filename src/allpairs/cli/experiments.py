@@ -23,7 +23,9 @@ def _launcher(device: str, jobs: str | None, cluster: str | None, cluster_option
 
     def announce(run: "Run") -> None:
         result = run.result
-        outcome = f"{result['test_errors']:,} errors in {result['test_count']:,}" if result else f"failed: {run.failure}"
+        outcome = (
+            f"{result['test_errors']:,} errors in {result['test_count']:,}" if result else f"failed: {run.failure}"
+        )
         tell(f"{run.folder.path}: {outcome}")
 
     return Launcher(device, options.count(jobs, "--jobs"), cluster, options.settings(cluster_option), announce)
@@ -61,7 +63,10 @@ def study(
     from allpairs.hardware import device_name
     from allpairs.studies.study import StudyRun
 
-    chosen, launcher = StudyRun(name, factor, seed_count, only or (), data_dir), _launcher(device, jobs, cluster, cluster_option)
+    chosen, launcher = (
+        StudyRun(name, factor, seed_count, only or (), data_dir),
+        _launcher(device, jobs, cluster, cluster_option),
+    )
     here = pick_device("auto" if cluster else device)
     tell(f"{name}: {', '.join(row.name for row in chosen.rows)}. {chosen.protocol}")
     tell(f"Estimated cost: {rough_duration(chosen.estimated_seconds(here))} of training on {device_name(here)}.")
@@ -111,7 +116,9 @@ def benchmark(
 def report(
     folders: Annotated[list[Path], Argument(metavar="DIR...", help="Runs, or folders with runs at any depth.")],
     out: Annotated[Path, Option(help="The HTML page.")] = Path("report.html"),
-    export: Annotated[Path | None, Option(help="A folder for figures (PDF, PNG) and tables (CSV, Markdown, LaTeX).")] = None,
+    export: Annotated[
+        Path | None, Option(help="A folder for figures (PDF, PNG) and tables (CSV, Markdown, LaTeX).")
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
     """Write one self-contained page about runs, finished or under way."""

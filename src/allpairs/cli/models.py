@@ -16,8 +16,12 @@ _PAIRS_LISTED = 21
 
 def train(
     task: options.TaskName,
-    recipe: Annotated[str | None, Option(help="fast (the default), strict, paper, or plain (the default with --model).")] = None,
-    model: Annotated[str | None, Option(help="A name such as typenet or resnet18, timm:NAME, or file.py:factory.")] = None,
+    recipe: Annotated[
+        str | None, Option(help="fast (the default), strict, paper, or plain (the default with --model).")
+    ] = None,
+    model: Annotated[
+        str | None, Option(help="A name such as typenet or resnet18, timm:NAME, or file.py:factory.")
+    ] = None,
     samples: options.Samples = None,
     minutes: options.Minutes = None,
     eval_samples: options.EvalSamples = None,
@@ -65,7 +69,8 @@ def _describe(result: dict[str, Any]) -> str:
         f"test accuracy {with_interval(errors, count)}: {errors:,} errors in {count:,}, {verdict}",
         f"trained on {result['samples']:,} samples in {result['train_seconds']:.1f} s on {result['device']}",
         *(
-            f"{name} from {rough_count(result[f'samples_to_{level}'])} samples and {result[f'seconds_to_{level}']:.1f} s on validation"
+            f"{name} from {rough_count(result[f'samples_to_{level}'])} samples "
+            f"and {result[f'seconds_to_{level}']:.1f} s on validation"
             for level, name in (("99", "99%"), ("solved", "solved"))
             if result[f"samples_to_{level}"] is not None
         ),
@@ -97,7 +102,17 @@ def evaluate(
     side, samples = options.count(size, "--size"), options.count(eval_samples, "--eval-samples")
     chosen = None if task is None else allpairs.task(task, side, data_dir)
     scored = allpairs.evaluate(
-        run, chosen, size=side, samples=samples, start=start, split=split, data=data, csv=csv, model=model, device=device, data_dir=data_dir
+        run,
+        chosen,
+        size=side,
+        samples=samples,
+        start=start,
+        split=split,
+        data=data,
+        csv=csv,
+        model=model,
+        device=device,
+        data_dir=data_dir,
     )
     if as_json:
         print(json.dumps(scored))
@@ -107,7 +122,13 @@ def evaluate(
     if pairs:
         worst = sorted(pairs, key=error_rate, reverse=True)[:_PAIRS_LISTED]
         rows = [[" and ".join(pair["types"]), f"{pair['errors']:,}", f"{pair['scenes']:,}"] for pair in worst]
-        rows += [["true scenes", f"{errors - sum(pair['errors'] for pair in pairs):,}", f"{count - sum(pair['scenes'] for pair in pairs):,}"]]
+        rows += [
+            [
+                "true scenes",
+                f"{errors - sum(pair['errors'] for pair in pairs):,}",
+                f"{count - sum(pair['scenes'] for pair in pairs):,}",
+            ]
+        ]
         header = "odd types" if len(worst) == len(pairs) else f"odd types (the worst {len(worst)} of {len(pairs)})"
         print(Table([header, "errors", "scenes"], rows, explanation(pairs, errors, count)).plain())
 
@@ -132,12 +153,19 @@ def predict(
 
 
 def verify(
-    run: options.RunName, model: options.OwnModel = None, device: options.Device = "auto", data_dir: options.DataDir = None
+    run: options.RunName,
+    model: options.OwnModel = None,
+    device: options.Device = "auto",
+    data_dir: options.DataDir = None,
 ) -> None:
     """Recompute a run's result from its weights and its curve."""
     from allpairs.training.evaluation import verify
 
     figures = verify(run, model, device, data_dir)
-    if wrong := [f"{key} is stated as {said!r} but is {found!r}" for key, (said, found) in figures.items() if said != found]:
+    if wrong := [
+        f"{key} is stated as {said!r} but is {found!r}" for key, (said, found) in figures.items() if said != found
+    ]:
         raise AllPairsError(f"{run} does not verify: {'; '.join(wrong)}")
-    print(f"verified: {figures['test_errors'][1]:,} errors in {figures['test_count'][1]:,}, {figures['track'][1]} track")
+    print(
+        f"verified: {figures['test_errors'][1]:,} errors in {figures['test_count'][1]:,}, {figures['track'][1]} track"
+    )

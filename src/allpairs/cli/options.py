@@ -31,8 +31,12 @@ BatchSize = Annotated[str | None, Option(metavar="N", help="Over all ranks.")]
 Rate = Annotated[str | None, Option(metavar="X", help="The learning rate.")]
 Optimizer = Annotated[str | None, Option(help="adam, adamw, adadelta, muon, or file.py:factory(parameters).")]
 ExtraLoss = Annotated[str | None, Option(metavar="FILE.py:FUNCTION", help="(model, images, labels, logits) -> loss.")]
-ModelOptions = Annotated[list[str] | None, Option("--model-option", metavar="NAME=VALUE", help="For the model's factory.")]
-RecipeOptions = Annotated[list[str] | None, Option("--recipe-option", metavar="NAME=VALUE", help="A field of the recipe.")]
+ModelOptions = Annotated[
+    list[str] | None, Option("--model-option", metavar="NAME=VALUE", help="For the model's factory.")
+]
+RecipeOptions = Annotated[
+    list[str] | None, Option("--recipe-option", metavar="NAME=VALUE", help="A field of the recipe.")
+]
 
 Jobs = Annotated[str | None, Option(metavar="N", help="Runs at once. Default: one per GPU, or per two cores.")]
 Cluster = Annotated[str | None, Option(help="slurm, or submitit's local executor.")]

@@ -23,7 +23,9 @@ def tell(line: str) -> None:
 
 def _bar() -> Progress:
     columns = BarColumn(24), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.description}", markup=False)
-    return Progress(*columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty(), refresh_per_second=2)
+    return Progress(
+        *columns, console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty(), refresh_per_second=2
+    )
 
 
 @contextmanager
@@ -42,8 +44,9 @@ class LiveProgress(Watcher):
         self._stages = [" + ".join(stage.tasks) for stage in config.stages]
         limits = [f"{rough_count(config.sample_budget)} samples"] if config.sample_budget else []
         limits += [f"{request.minutes:g} min"] if request.minutes else []
-        tell(f"Training {request.model} ({start.parameters:,} parameters) on {request.task}, {config.track()} track, seed {request.seed}")
-        tell(f"{' or '.join(limits)} on {start.device}: about {rough_duration(start.estimated_seconds)}, in {start.folder}")
+        model, budget = f"{request.model} ({start.parameters:,} parameters)", " or ".join(limits)
+        tell(f"Training {model} on {request.task}, {config.track()} track, seed {request.seed}")
+        tell(f"{budget} on {start.device}: about {rough_duration(start.estimated_seconds)}, in {start.folder}")
         if start.samples:
             tell(f"Resuming after {start.samples:,} samples")
         self._bar, self._told, self._shown = _bar(), time.monotonic(), 0.0

@@ -25,7 +25,10 @@ _LEAST_INK, _MOST_BACKGROUND, _LEAST_SIDE = 160, 16, 8
 def image_paths(folder: Path) -> list[Path]:
     """In the order of their numbers, so that 2.png comes before 10.png."""
     paths = [path for path in folder.iterdir() if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")]
-    return sorted(paths, key=lambda path: [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", path.stem.lower()))])
+    return sorted(
+        paths,
+        key=lambda path: [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", path.stem.lower()))],
+    )
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,9 @@ class Reader:
         if self.task.objects and np.count_nonzero(image > _MOST_BACKGROUND) > image.size // 2:
             raise AllPairsError(f"{source} has a light background; symbols must be white on black, so invert it")
         if self.task.objects and image.max() < _LEAST_INK:
-            raise AllPairsError(f"{source} is blank or dim (brightest {image.max()} of 255); symbols must be white on black")
+            raise AllPairsError(
+                f"{source} is blank or dim (brightest {image.max()} of 255); symbols must be white on black"
+            )
 
     def image(self, path: Path) -> np.ndarray:
         try:
@@ -75,7 +80,9 @@ class Reader:
         except Image.DecompressionBombError:
             raise AllPairsError(f"{path} is too large; sides must be at most {MAX_SIDE} pixels") from None
         except (OSError, SyntaxError) as error:
-            raise AllPairsError(f"cannot read {path} as an image: {getattr(error, 'strerror', None) or error}") from None
+            raise AllPairsError(
+                f"cannot read {path} as an image: {getattr(error, 'strerror', None) or error}"
+            ) from None
         self._check_ink(image, path)
         return image
 
@@ -107,7 +114,9 @@ class Reader:
         if typed:
             self._check_types(int(types.max(initial=0)) + 1, path)
         nothing = np.empty((len(images), 0))
-        return Batch(images, labels.ravel().astype(np.int64), types if typed else nothing, nothing), task if typed else None
+        return Batch(
+            images, labels.ravel().astype(np.int64), types if typed else nothing, nothing
+        ), task if typed else None
 
     def _with_our_axes(self, images: np.ndarray, path: Path) -> np.ndarray:
         channels, shape = self.task.channels, images.shape
@@ -140,5 +149,7 @@ def _as_bytes(images: np.ndarray, path: Path) -> np.ndarray:
     if most is None:
         raise AllPairsError(f"the images in {path} must be uint8, or floats in [0, 1], not {images.dtype}")
     if not 0 <= images.min() <= images.max() <= most:
-        raise AllPairsError(f"the {images.dtype} values in {path} run from {images.min()} to {images.max()}, outside [0, {most}]")
+        raise AllPairsError(
+            f"the {images.dtype} values in {path} run from {images.min()} to {images.max()}, outside [0, {most}]"
+        )
     return images.astype(np.uint8, copy=False) if most == 255 else np.rint(images * np.float32(255)).astype(np.uint8)

@@ -92,6 +92,8 @@ def _image_of_each_row(path: Path, columns: list[list[str]], images: list[Path])
     known, seen = {_key(name) for image in images for name in (image.name, image.stem)}, set()
     for cell in max(unexplained, key=lambda column: sum(_key(cell) in known for cell in column)):
         if _key(cell) not in known or _key(cell) in seen:
-            raise AllPairsError(f"{path} names {cell!r}, which is {'listed twice' if _key(cell) in seen else 'not among the images'}")
+            raise AllPairsError(
+                f"{path} names {cell!r}, which is {'listed twice' if _key(cell) in seen else 'not among the images'}"
+            )
         seen.add(_key(cell))
     raise AllPairsError(f"the names in {path} do not match the images one to one")

@@ -86,7 +86,9 @@ class Stream(IterableDataset[tuple[Tensor, Tensor]]):
         return batch
 
     def _render(self, numbers: np.ndarray) -> list[tuple[Tensor, Tensor]]:
-        positions = np.uint64(self.start) + (numbers[:, None] * self.batch_size + np.arange(self.batch_size)).astype(np.uint64)
+        positions = np.uint64(self.start) + (numbers[:, None] * self.batch_size + np.arange(self.batch_size)).astype(
+            np.uint64
+        )
         batch = self.task.take(shuffled(positions.ravel(), self.length, self.seed), self.seed, self.split, threads=1)
         images = as_floats(batch.images) if self.floats and self.device.type == "cpu" else with_channels(batch.images)
         parts = (staged(array, self.device).split(self.batch_size) for array in (images, batch.labels))
@@ -105,4 +107,7 @@ def _prefetched(stream: Stream) -> Iterator[tuple[Tensor, Tensor]]:
             jobs.append(pool.submit(stream._render, own * ranks + rank))
             for images, labels in jobs.popleft().result() if len(jobs) > threads else ():
                 images = moved(images, stream.device)
-                yield model_input(images) if stream.floats and images.dtype == torch.uint8 else images, moved(labels, stream.device)
+                yield (
+                    model_input(images) if stream.floats and images.dtype == torch.uint8 else images,
+                    moved(labels, stream.device),
+                )

@@ -1,5 +1,7 @@
 """From a batch's bytes to a model's input."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,7 +11,11 @@ from allpairs.tasks.floats import as_floats
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
-    present = {"cuda": torch.cuda.device_count, "mps": torch.backends.mps.is_available, "cpu": lambda: 1}
+    present: dict[str, Callable[[], int]] = {
+        "cuda": torch.cuda.device_count,
+        "mps": torch.backends.mps.is_available,
+        "cpu": lambda: 1,
+    }
     if name == "auto":
         return torch.device(next(kind for kind, count in present.items() if count()))
     kind, _, index = str(name).lower().partition(":")

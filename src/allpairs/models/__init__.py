@@ -15,7 +15,14 @@ from allpairs.models.counting import CountingNet
 from allpairs.models.dense import TwoStage, dense, earlier_dense
 from allpairs.models.timm_models import timm_model
 from allpairs.models.typenet import NATURAL_SPATIAL, TypeNet
-from allpairs.models.user_code import callable_hash, callable_name, describe_failure, file_hash, import_factory, named_in_file
+from allpairs.models.user_code import (
+    callable_hash,
+    callable_name,
+    describe_failure,
+    file_hash,
+    import_factory,
+    named_in_file,
+)
 from allpairs.tasks import Task
 
 Factory = Callable[..., nn.Module]
@@ -58,7 +65,9 @@ class Architecture:
             raise AllPairsError(f"{self.name} fails on {task.name}: {describe_failure(error)}") from error
         shape = tuple(logits.shape) if isinstance(logits, torch.Tensor) else type(logits).__name__
         if shape != (2, task.classes):
-            raise AllPairsError(f"{self.name} must return logits of shape (2, {task.classes}) for 2 images, not {shape}")
+            raise AllPairsError(
+                f"{self.name} must return logits of shape (2, {task.classes}) for 2 images, not {shape}"
+            )
         return model
 
 

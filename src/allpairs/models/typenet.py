@@ -95,7 +95,9 @@ class TypeNet(nn.Module):
     def _types(self, features: Tensor) -> Tensor:
         if self.anneal != 1:
             features = features * self.anneal ** (self.progress - 1)
-        first, *rest = (ACTIVATIONS[name](conv(features)) for name, conv in zip(self.activations, self.branches, strict=True))
+        first, *rest = (
+            ACTIVATIONS[name](conv(features)) for name, conv in zip(self.activations, self.branches, strict=True)
+        )
         return sum(rest, first)
 
     def _features(self, images: Tensor) -> Tensor:

@@ -47,6 +47,7 @@ def _traits(value: Any, depth: int) -> list[str]:
         traits.append(file_hash(Path(inspect.getfile(value))))
     if inspect.isclass(value):
         return traits + _traits([member for member in vars(value).values() if inspect.isfunction(member)], depth - 1)
+    value = getattr(value, "__func__", value)
     code, bound = value.__code__, inspect.getclosurevars(value)
     own = [code.co_code.hex(), code.co_consts, code.co_names, value.__defaults__, value.__kwdefaults__]
     return traits + _traits([own, dict(bound.nonlocals), dict(bound.globals)], depth - 1)

@@ -64,7 +64,9 @@ def curves(entries: Sequence[Entry], against: str, title: str) -> Figure:
         runs = [run.points for run in entry.runs if run.points]
         places = np.unique([max(point[against], 1e-3) for points in runs for point in points])
         known = [([max(p[against], 1e-3) for p in points], [p["accuracy"] for p in points]) for points in runs]
-        low, median, high = np.quantile([np.interp(np.log(places), np.log(x), y) for x, y in known], (0.25, 0.5, 0.75), 0)
+        low, median, high = np.quantile(
+            [np.interp(np.log(places), np.log(x), y) for x, y in known], (0.25, 0.5, 0.75), 0
+        )
         lines += axes.plot(places, median, dashes, color=colour, marker="." if len(places) == 1 else "")
         axes.fill_between(places, low, high, color=colour, alpha=0.2, linewidth=0)
         changes = [after[against] for before, after in itertools.pairwise(runs[0]) if after["stage"] != before["stage"]]
@@ -82,7 +84,12 @@ def by_set_size(series: Mapping[str, Sequence[Entry]], title: str) -> Figure:
     figure, axes = _axes(title, "distinct training scenes", "accuracy", 2 * len(series))
     handles, labels = [], []
     for (name, entries), colour in zip(series.items(), colormaps["tab10"](range(10)), strict=False):
-        runs = [(run.config.request.train_set or 0, run.result, run.points[-1]) for entry in entries for run in entry.runs if run.config and run.result]
+        runs = [
+            (run.config.request.train_set or 0, run.result, run.points[-1])
+            for entry in entries
+            for run in entry.runs
+            if run.config and run.result
+        ]
         sizes = [size for size, _, _ in runs]
         handles += axes.plot(sizes, [result["test_accuracy"] for _, result, _ in runs], "o", color=colour)
         handles += axes.plot(sizes, [point["train_accuracy"] for _, _, point in runs], "x", color=colour)
@@ -103,5 +110,7 @@ def heat_map(pairs: Pairs, names: Sequence[str]) -> Figure:
     for n, name in enumerate(names):
         for place, offset in (((n, len(names) - 0.5), (0, -14)), ((-0.5, n), (-14, 0))):
             icon = OffsetImage(np.asarray(symbol_icon(name)), zoom=0.5)
-            axes.add_artist(AnnotationBbox(icon, place, offset, boxcoords="offset points", frameon=False, annotation_clip=False))
+            axes.add_artist(
+                AnnotationBbox(icon, place, offset, boxcoords="offset points", frameon=False, annotation_clip=False)
+            )
     return figure

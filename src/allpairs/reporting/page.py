@@ -41,7 +41,9 @@ def _diagnosed(entry: Entry) -> list[tuple[Run, dict[str, Any]]]:
 
 def _section(entry: Entry) -> dict[str, Any]:
     diagnosed = _diagnosed(entry)
-    notes = [(run, explanation(each["pairs"], each["errors"], each["count"])) for run, each in diagnosed if each["pairs"]]
+    notes = [
+        (run, explanation(each["pairs"], each["errors"], each["count"])) for run, each in diagnosed if each["pairs"]
+    ]
     notes += [(run, f"Failed: {run.failure}") for run in entry.runs if run.failure]
     section = {"entry": entry, "notes": [(run.folder.path.resolve().name, note) for run, note in notes]}
     if not diagnosed or (config := diagnosed[0][0].config) is None:
@@ -55,7 +57,8 @@ def _section(entry: Entry) -> dict[str, Any]:
         "types": task.type_names,
         "pairs": {tuple(pair["types"]): pair | {"rate": error_rate(pair)} for pair in diagnosis["pairs"]},
         "mistakes": [
-            each | {"picture": _data_url(png(scene_picture(task, batch, row))), "said": task.class_names[each["answer"]]}
+            each
+            | {"picture": _data_url(png(scene_picture(task, batch, row))), "said": task.class_names[each["answer"]]}
             for row, each in enumerate(mistakes)
             if batch is not None
         ],
@@ -72,12 +75,16 @@ def _tables(entries: Sequence[Entry]) -> dict[str, Table]:
 def page(entries: Sequence[Entry]) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("allpairs.reporting", ""), autoescape=True)
     curves = {
-        task: {unit: _data_url(figures.rendered(figures.curves(alike, unit, task), "svg"), "svg+xml") for unit in _UNITS}
+        task: {
+            unit: _data_url(figures.rendered(figures.curves(alike, unit, task), "svg"), "svg+xml") for unit in _UNITS
+        }
         for task, alike in _by_task(entries).items()
     }
     icons = {name: _data_url(png(symbol_icon(name))) for name in SYMBOL_NAMES}
     sections = [_section(entry) for entry in entries]
-    return environment.get_template("page.html").render(tables=_tables(entries), curves=curves, sections=sections, icons=icons)
+    return environment.get_template("page.html").render(
+        tables=_tables(entries), curves=curves, sections=sections, icons=icons
+    )
 
 
 def export(entries: Sequence[Entry], folder: Path) -> None:

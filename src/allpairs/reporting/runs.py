@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
+from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
@@ -94,9 +95,13 @@ def find_runs(root: Path) -> list[Run]:
 
 def find_entries(roots: Iterable[Path]) -> list[Entry]:
     runs = {run.folder.path.resolve(): run for root in roots for run in find_runs(root)}
-    groups: dict[tuple[object, ...], list[Run]] = defaultdict(list)
+    groups: dict[tuple[Path, str | None], list[Run]] = defaultdict(list)
     for path, run in runs.items():
-        setting = run.config and json.dumps(asdict(replace(run.config, request=replace(run.config.request, seed=0))))
+        setting = (
+            None
+            if run.config is None
+            else json.dumps(asdict(replace(run.config, request=replace(run.config.request, seed=0))))
+        )
         groups[path.parent, setting].append(run)
     for parent, setting in list(groups):  # a seed that never began belongs with its siblings
         siblings = [key for key in groups if key[0] == parent and key[1]]
@@ -117,5 +122,5 @@ def _name(runs: list[Run]) -> str:
     paths = [run.folder.path.resolve() for run in runs]
     if all(map(_is_seed, runs)):
         return paths[0].parent.name
-    shared = os.path.commonprefix([path.name for path in paths])
+    shared = commonpath([path.name for path in paths])
     return paths[0].name if len(paths) == 1 else shared.removesuffix("seed-").rstrip("_-") or paths[0].parent.name

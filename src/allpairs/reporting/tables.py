@@ -46,7 +46,20 @@ class Table:
         escape = str.maketrans(_LATEX)
         header, *rows = (" & ".join(cell.translate(escape) for cell in row) + r" \\" for row in self._lines())
         start = rf"\begin{{tabular}}{{{'l' * len(self.header)}}}"
-        return "\n".join([start, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}", "", self.note.translate(escape), ""])
+        return "\n".join(
+            [
+                start,
+                r"\hline",
+                header,
+                r"\hline",
+                *rows,
+                r"\hline",
+                r"\end{tabular}",
+                "",
+                self.note.translate(escape),
+                "",
+            ]
+        )
 
     def plain(self) -> str:
         lines = self._lines()

@@ -49,7 +49,9 @@ class Benchmark:
         settings = json.dumps([chosen.source_hash, self.strict_recipe, self.options], sort_keys=True)
         return chosen.name, hashlib.sha256(settings.encode()).hexdigest()[:8]
 
-    def run(self, out: Path | None, launcher: Launcher, tell: Callable[[str], None]) -> tuple[Path, dict[str, Table], list[Entry]]:
+    def run(
+        self, out: Path | None, launcher: Launcher, tell: Callable[[str], None]
+    ) -> tuple[Path, dict[str, Table], list[Entry]]:
         name, settings = self._identity()
         out = out or Path("runs", re.sub(r"[^\w.-]", "-", f"benchmark_{name[:60]}_{settings}"))
         claim_output_folder(out, f"benchmark of {name} with settings {settings}")
@@ -65,8 +67,12 @@ class Benchmark:
         ]
         beyond = [row for track in ladders for row in self._generalise((solved[track] or ladders[track])[-1], launcher)]
         tables = {
-            "ladder": results_table(entries, [column for column in COLUMNS if column not in ("entry", "model", "start-up")]),
-            "generalisation": Table(["trained on", "track", "test", "task", "canvas", "the middle seed's accuracy"], beyond),
+            "ladder": results_table(
+                entries, [column for column in COLUMNS if column not in ("entry", "model", "start-up")]
+            ),
+            "generalisation": Table(
+                ["trained on", "track", "test", "task", "canvas", "the middle seed's accuracy"], beyond
+            ),
             "summary": Table(["track", "largest task solved", *shown], summary, self._caveats(entries)),
         }
         for table_name, table in tables.items():
@@ -76,14 +82,21 @@ class Benchmark:
 
     def _caveats(self, entries: list[Entry]) -> str:
         unofficial = any("unofficial" in entry.track for entry in entries)
-        return " ".join(["A full entry has ten seeds."] * (self.seeds < 10) + ["Unofficial: a short test set."] * unofficial)
+        return " ".join(
+            ["A full entry has ten seeds."] * (self.seeds < 10) + ["Unofficial: a short test set."] * unofficial
+        )
 
     def _climb(self, track: str, out: Path, launcher: Launcher) -> list[Entry]:
         """Up to and including the first rung that is not solved."""
-        recipe = "fast" if track == "curriculum" else self.strict_recipe or ("strict" if self.model == "fast" else "plain")
+        recipe = (
+            "fast" if track == "curriculum" else self.strict_recipe or ("strict" if self.model == "fast" else "plain")
+        )
         ladder: list[Entry] = []
         for rung in range(2, self.up_to + 1):
-            name, options = f"{track}-{rung}-{rung}", self.options | {"task": f"{rung}-{rung}", "model": self.model, "recipe": recipe}
+            name, options = (
+                f"{track}-{rung}-{rung}",
+                self.options | {"task": f"{rung}-{rung}", "model": self.model, "recipe": recipe},
+            )
             jobs = [Job(out / name / f"seed-{seed}", options | {"seed": seed}) for seed in range(self.seeds)]
             ladder.append(Entry(name, launcher.run(jobs, out / "logs")))
             if not ladder[-1].is_solved:
@@ -103,7 +116,9 @@ class Benchmark:
         rows = []
         for name, test in tests.items():
             try:
-                middle = sorted((model.score_task(test) for model in models), key=lambda each: each.errors)[len(models) // 2]
+                middle = sorted((model.score_task(test) for model in models), key=lambda each: each.errors)[
+                    len(models) // 2
+                ]
                 outcome = with_interval(middle.errors, middle.count)
             except AllPairsError:
                 outcome = "cannot take this canvas"

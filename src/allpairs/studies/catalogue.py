@@ -43,7 +43,9 @@ def _typenet(name: str, paper: str, **model_options: Any) -> Row:
 def pentomino() -> Study:
     def row(name: str, model: str, samples: int, paper: str, train_set: int, **recipe_options: Any) -> Row:
         options = {"batch_size": 256, **recipe_options}
-        return Row(name, "pentomino", model, samples, paper, train_set=train_set, eval_samples=54_000, recipe_options=options)
+        return Row(
+            name, "pentomino", model, samples, paper, train_set=train_set, eval_samples=54_000, recipe_options=options
+        )
 
     earlier = {"optimizer": "adadelta", "lr": 1.0, "weight_decay": 1e-5}
     return Study(
@@ -61,7 +63,9 @@ def pentomino() -> Study:
 
 
 def baselines() -> Study:
-    rows = [Row(row.model, "4-4", row.model, 100 * _M, row.accuracy, row.runs) for row in PUBLISHED if row.task == "4-4"]
+    rows = [
+        Row(row.model, "4-4", row.model, 100 * _M, row.accuracy, row.runs) for row in PUBLISHED if row.task == "4-4"
+    ]
     return Study("Which models solve 4-4 in 100M samples?", [*rows, _fast("4-4", 3 * _M)])
 
 
@@ -134,5 +138,15 @@ def extensions() -> Study:
 
 STUDIES: dict[str, Callable[[], Study]] = {
     study.__name__.replace("_", "-"): study
-    for study in (pentomino, baselines, difficulty, training_set_size, ablations, natural_images, separability, histogram, extensions)
+    for study in (
+        pentomino,
+        baselines,
+        difficulty,
+        training_set_size,
+        ablations,
+        natural_images,
+        separability,
+        histogram,
+        extensions,
+    )
 }

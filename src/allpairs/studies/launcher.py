@@ -106,8 +106,15 @@ class Launcher:
         try:
             executor = submitit.AutoExecutor(logs, self.cluster, slurm_max_num_timeout=_MOST_REQUEUES)
             gpus = int(self.cluster == "slurm" and self.device != "cpu")
-            defaults = {"name": "allpairs", "timeout_min": 240, "cpus_per_task": 8 if gpus else 2, "gpus_per_node": gpus}
-            executor.update_parameters(**defaults | {"slurm_array_parallelism": self.jobs or 256} | self.cluster_options)
+            defaults = {
+                "name": "allpairs",
+                "timeout_min": 240,
+                "cpus_per_task": 8 if gpus else 2,
+                "gpus_per_node": gpus,
+            }
+            executor.update_parameters(
+                **defaults | {"slurm_array_parallelism": self.jobs or 256} | self.cluster_options
+            )
             with executor.batch():
                 submitted = [executor.submit(job, self.device) for job in jobs]
         except (RuntimeError, NameError, ValueError, AssertionError) as error:

@@ -53,7 +53,9 @@ class StudyRun:
     @property
     def protocol(self) -> str:
         shortcuts = [f"{self.scale:g} of the training and evaluation budgets"] * (self.scale < 1)
-        shortcuts += [f"{self.seeds} seed{'s' * (self.seeds != 1)}"] * any(self._seeds(row) < row.seeds for row in self.rows)
+        shortcuts += [f"{self.seeds} seed{'s' * (self.seeds != 1)}"] * any(
+            self._seeds(row) < row.seeds for row in self.rows
+        )
         return f"Shortened, not the paper's protocol: {', '.join(shortcuts)}." if shortcuts else "The full protocol."
 
     def _seeds(self, row: Row) -> int:
@@ -64,7 +66,11 @@ class StudyRun:
         task = tasks.task(row.task, data_dir=self.data_dir)
         budgets = {"samples": row.samples, "eval_samples": row.eval_samples or task.official_length("test")}
         same = {key: getattr(row, key) for key in ("model", "recipe", "train_set", "model_options", "recipe_options")}
-        return {"task": task, **same, **{key: max(round(full * self.scale), _LEAST_SCENES) for key, full in budgets.items()}}
+        return {
+            "task": task,
+            **same,
+            **{key: max(round(full * self.scale), _LEAST_SCENES) for key, full in budgets.items()},
+        }
 
     def estimated_seconds(self, device: torch.device) -> float:
         """Of all the runs, one after another."""
@@ -84,7 +90,9 @@ class StudyRun:
             for seed in range(self._seeds(row))
         ]
         runs = launcher.run(jobs, out / "logs")
-        entries = [Entry(row.name, [run for run in runs if run.folder.path.parent.name == row.name]) for row in self.rows]
+        entries = [
+            Entry(row.name, [run for run in runs if run.folder.path.parent.name == row.name]) for row in self.rows
+        ]
         rows = [
             [row.name, row.paper, _mean_accuracy(entry), *(COLUMNS[column](entry) for column in _SHOWN)]
             for row, entry in zip(self.rows, entries, strict=True)
@@ -96,7 +104,10 @@ class StudyRun:
             models = {row.model: [entry for entry in entries if entry.name.startswith(row.model)] for row in self.rows}
             figures.save(figures.by_set_size(models, title), out, "figure")
         else:
-            captioned = [Entry(f"{row.name}; paper: {row.paper}", each.runs) for row, each in zip(self.rows, entries, strict=True)]
+            captioned = [
+                Entry(f"{row.name}; paper: {row.paper}", each.runs)
+                for row, each in zip(self.rows, entries, strict=True)
+            ]
             figures.save(figures.curves(captioned, "samples", title), out, "figure")
         return table, entries
 

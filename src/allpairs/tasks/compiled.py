@@ -20,5 +20,6 @@ def kernel(function: Function) -> Function:
 
 
 def inlined(function: Function) -> Function:
-    """A part of a kernel."""
-    return cast(Function, numba.njit(forceinline=True, _nrt=False, error_model="numpy")(function))
+    """A part of a kernel. It allocates nothing, so it need not count references to arrays."""
+    options: dict[str, Any] = {"forceinline": True, "_nrt": False, "error_model": "numpy"}
+    return cast(Function, numba.njit(**options)(function))

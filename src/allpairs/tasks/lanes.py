@@ -8,12 +8,15 @@ from collections.abc import Callable
 from typing import Any, TypeAlias
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 LANES = 32  # a power of two: LLVM splits other widths into scalars
 Lanes: TypeAlias = Any
+
+# Callers leave out an intrinsic's first parameter, which its own signature cannot say.
+intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 _WORD = ir.IntType(32)
 _VECTOR = ir.VectorType(_WORD, LANES)

@@ -85,7 +85,7 @@ def _read_cifar(folder: Path, test: bool) -> tuple[np.ndarray, np.ndarray]:
     first = _find(folder, "cifar10", files[0], _CIFAR_ARCHIVE)
     if first.name == _CIFAR_ARCHIVE:
         with tarfile.open(first) as archive:
-            found = {Path(member.name).name: file.read() for member in archive if (file := archive.extractfile(member))}
+            found = {Path(member.name).name: data.read() for member in archive if (data := archive.extractfile(member))}
         contents = [found.get(file, b"") for file in files]
     else:
         contents = [_find(folder, "cifar10", file).read_bytes() for file in files]

@@ -33,9 +33,16 @@ class Request:
     code: dict[str, str] = field(default_factory=dict)  # hashes of the user's model, optimizer and extra loss
 
     def folder_name(self) -> str:
-        budget = [*([exact_count(self.samples)] if self.samples else []), *([f"{self.minutes:g}min"] if self.minutes else [])]
-        usual = Request(self.task, tasks.task(self.task).size, self.model, self.recipe, self.seed, self.samples, self.minutes)
-        digest = [] if self == usual else [hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()[:8]]
+        budget = [
+            *([exact_count(self.samples)] if self.samples else []),
+            *([f"{self.minutes:g}min"] if self.minutes else []),
+        ]
+        usual = Request(
+            self.task, tasks.task(self.task).size, self.model, self.recipe, self.seed, self.samples, self.minutes
+        )
+        digest = (
+            [] if self == usual else [hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()[:8]]
+        )
         names = dict.fromkeys([self.task, self.model[:60], self.recipe])
         return re.sub(r"[^\w.-]", "-", "_".join([*names, *budget, *digest, f"seed-{self.seed}"]))
 
@@ -67,7 +74,10 @@ class Config:
         return self.recipe.stages or (Stage((self.request.task,), self.request.size),)
 
     def stage_tasks(self, data_dir: str | Path | None = None) -> list[list[tasks.Task]]:
-        return [[tasks.task(name, stage.size or self.request.size, data_dir) for name in stage.tasks] for stage in self.stages]
+        return [
+            [tasks.task(name, stage.size or self.request.size, data_dir) for name in stage.tasks]
+            for stage in self.stages
+        ]
 
     def held_out_length(self, task: tasks.Task, split: str) -> int:
         wanted = self.request.eval_samples or task.official_length(split)
@@ -76,7 +86,9 @@ class Config:
     def track(self, stages_reached: int | None = None) -> str:
         """Follows from what the run was fed."""
         fed = {task for stage in self.stage_tasks()[:stages_reached] for task in stage}
-        chosen_by_types = any(each.candidates > 1 and each.easiest_by == "types" for each in self.stages[:stages_reached])
+        chosen_by_types = any(
+            each.candidates > 1 and each.easiest_by == "types" for each in self.stages[:stages_reached]
+        )
         if self.recipe.hints or chosen_by_types or any(task.assisted for task in fed):
             return "assisted"
         return "strict" if fed <= {self.task()} else "curriculum"

@@ -69,9 +69,9 @@ class TrainedModel:
             return score(self.logits, (batch.rows(slice(n, n + step)) for n in range(0, len(batch), step)), task)
         if not (paths := image_paths(data)):
             raise AllPairsError(f"{data} holds no images")
-        if csv is None and not (csv := data / LABELS_FILE).exists():
+        if csv is None and not (data / LABELS_FILE).exists():
             raise AllPairsError(f"{data} has no {LABELS_FILE}; name the file of labels with --csv")
-        labels = iter(read_labels(csv, paths, self.task.classes))
+        labels = iter(read_labels(csv or data / LABELS_FILE, paths, self.task.classes))
         batches = (
             Batch(images, np.fromiter(labels, np.int64, len(images)), *np.empty((2, len(images), 0)))
             for images in self._decoded(paths)
@@ -120,7 +120,9 @@ def evaluate(
     return {**source, **figures, "interval": exact_interval(scored.errors, scored.count), "pairs": scored.pairs}
 
 
-def verify(run: str | Path, model: str | Factory | None = None, device: str = "auto", data_dir: Path | None = None) -> dict[str, tuple[Any, Any]]:
+def verify(
+    run: str | Path, model: str | Factory | None = None, device: str = "auto", data_dir: Path | None = None
+) -> dict[str, tuple[Any, Any]]:
     """For each figure of result.json that follows from the weights, the curve and the recipe: (stated, recomputed)."""
     trained = TrainedModel(run, model, device, data_dir)
     if (stated := trained.folder.result()) is None or not (points := trained.folder.metrics()):

@@ -16,7 +16,13 @@ from allpairs.training.config import Config, Request
 FORMAT_VERSION = 1
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
 
-CONFIG, METRICS, RESULT, DIAGNOSIS, FAILURE = "config.json", "metrics.jsonl", "result.json", "diagnosis.json", "failure.txt"
+CONFIG, METRICS, RESULT, DIAGNOSIS, FAILURE = (
+    "config.json",
+    "metrics.jsonl",
+    "result.json",
+    "diagnosis.json",
+    "failure.txt",
+)
 WEIGHTS, STATE, TYPE_MAPS = "model.safetensors", "state.pt", "type_maps.png"
 _LOCK = ".lock"
 _RESULT_KEYS = {"task", "track", "model", "seed", "samples", "train_seconds", "test_accuracy", "test_errors"}
@@ -61,7 +67,9 @@ class RunFolder:
                 raise AllPairsError(f"{self.path} has format version {version}, which needs a newer allpairs")
             config = Config.from_dict(values)
             if config.task_version != config.task().version:
-                raise AllPairsError(f"{self.path} is of task version {config.task_version}, which needs a newer allpairs")
+                raise AllPairsError(
+                    f"{self.path} is of task version {config.task_version}, which needs a newer allpairs"
+                )
             return config
 
     def result(self) -> dict[str, Any] | None:

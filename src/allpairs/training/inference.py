@@ -37,7 +37,11 @@ def evaluating(model: nn.Module, device: torch.device, training_images: Iterable
     """Evaluation mode, with batch norm refitted to the present weights on training scenes. All is put back after."""
     modes = {module: module.training for module in model.modules()}
     buffers = [(buffer, buffer.clone()) for buffer in model.buffers()]
-    norms = {each: each.momentum for each in modes if isinstance(each, _BatchNorm) and each.track_running_stats and each.training}
+    norms = {
+        each: each.momentum
+        for each in modes
+        if isinstance(each, _BatchNorm) and each.track_running_stats and each.training
+    }
     try:
         model.eval()
         for norm in norms:

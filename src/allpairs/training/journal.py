@@ -94,7 +94,9 @@ class Journal:
         tested = score(predict, held_out(self.task, "test", length), self.task)
         self._diagnose(tested, "test")
         versions = {"format_version": FORMAT_VERSION, "task_version": self.task.version, "package_version": __version__}
-        result = outcome(self.config, self.task, self.points, tested) | notes | {"command": self.config.command()} | versions
+        result = (
+            outcome(self.config, self.task, self.points, tested) | notes | {"command": self.config.command()} | versions
+        )
         write_json(self.folder.path / RESULT, result)
         return result
 

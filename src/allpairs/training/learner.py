@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -26,13 +25,13 @@ _MOST_FEED_THREADS = 6
 
 
 class Learner:
-    def __init__(self, config: Config, objective: Objective, optimizers: Optimizers, data_dir: str | Path | None) -> None:
+    def __init__(self, config: Config, objective: Objective, optimizers: Optimizers) -> None:
         request, recipe, team = config.request, config.recipe, objective.team
         self.config, self.objective, self.optimizers, self.team = config, objective, optimizers, team
         graphs = team.device.type == "cuda" and team.ranks == 1 and not request.code and ":" not in request.model
         self.stepper = (GraphStepper if graphs else Stepper)(objective, optimizers)
         self.planner = Planner(config.stages, recipe.replay, recipe.batch_size, config.sample_budget, request.seed)
-        tasks = config.stage_tasks(data_dir)
+        tasks = config.stage_tasks(getattr(objective.task, "data_dir", None))
         self.length = request.train_set or tasks[0][0].length("train")
         self.feed = Feed(config.stages, tasks, request.seed, self.length, recipe.hints, team.rank, team.ranks)
         threads = 1 if team.device.type == "cpu" else min(max(usable_cores() - 1, 1), _MOST_FEED_THREADS)

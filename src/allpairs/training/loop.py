@@ -29,7 +29,12 @@ _CALIBRATION_SCENES = 2000
 class Training:
     def __init__(self, learner: Learner, journal: Journal, watchers: Sequence[Watcher], began: float) -> None:
         self.learner, self.journal, self.watchers = learner, journal, watchers
-        self.folder, self.task, self.team, self.model = journal.folder, journal.task, learner.team, learner.objective.model
+        self.folder, self.task, self.team, self.model = (
+            journal.folder,
+            journal.task,
+            learner.team,
+            learner.objective.model,
+        )
         self.clock, self.startup = Clock(), Clock(time.perf_counter() - began)
         self._saved_at = time.monotonic()
 
@@ -94,7 +99,9 @@ class Training:
         config, size = self.journal.config, self.journal.config.recipe.batch_size
         count = min(_CALIBRATION_SCENES, self.learner.length or _CALIBRATION_SCENES, self.learner.samples)
         size = min(size, count)
-        scenes = (self.task.batch(size, start, config.request.seed).images for start in range(0, count - size + 1, size))
+        scenes = (
+            self.task.batch(size, start, config.request.seed).images for start in range(0, count - size + 1, size)
+        )
         with evaluating(self.model, self.team.device, scenes):
             yield predictor(self.model, self.team.device)
 

@@ -45,7 +45,9 @@ class MeteredRun:
         data_dir: str | Path | None = None,
     ) -> None:
         self.task, self._predict, self.drawn = tasks.task(task, size, data_dir), predict, 0
-        request = replace(make_request(self.task, name, "plain", seed, samples, eval_samples=eval_samples), recipe="own")
+        request = replace(
+            make_request(self.task, name, "plain", seed, samples, eval_samples=eval_samples), recipe="own"
+        )
         self._recipe = Recipe(parse_count(samples), parse_count(batch_size, "the batch size"))
         self._config = Config(request, self.task.version, "own", self._recipe, {}, self_reported=True)
         folder = RunFolder.of(request, out)

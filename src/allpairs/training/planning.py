@@ -96,7 +96,9 @@ def _check_stages(config: Config, task: Task) -> None:
     if isinstance(task, AllPairs) and not all(isinstance(each, AllPairs) for each in fed):
         raise AllPairsError(f"the stages of {task.name} must be N-K tasks")
     if config.request.train_set and len(fed) > 1:
-        raise AllPairsError("a fixed training set is of one task, so it cannot follow a curriculum; use --recipe strict")
+        raise AllPairsError(
+            "a fixed training set is of one task, so it cannot follow a curriculum; use --recipe strict"
+        )
     if config.stages[-1].gate is not None:
         raise AllPairsError("the last stage cannot have a gate")
     most_candidates = max(stage.candidates for stage in config.stages)

@@ -61,8 +61,12 @@ def fast(task: Task, large: bool) -> Preset:
     recipe = replace(_MUON, stages=_curriculum(task, large), replay_from=0.03, replay_share=0.4)
     effort = min(task.pairs, 18) * task.alphabet
     if not large:
-        recipe = replace(recipe, samples=100_000 * max(effort // 2 - 1, 7), batch_size=100, lr=0.01, weight_decay=0.1, decay=0.6)
-        return Preset(recipe, "fast", _SMALL_MODEL if task.alphabet <= 4 else {"widths": [16, 48, 96], "depths": [0, 2]})
+        recipe = replace(
+            recipe, samples=100_000 * max(effort // 2 - 1, 7), batch_size=100, lr=0.01, weight_decay=0.1, decay=0.6
+        )
+        return Preset(
+            recipe, "fast", _SMALL_MODEL if task.alphabet <= 4 else {"widths": [16, 48, 96], "depths": [0, 2]}
+        )
     if max(task.pairs, task.alphabet) <= _PAPERS_LARGEST:
         return Preset(replace(recipe, samples=1_000_000 * max(effort // 16, 2)), "fast")
     return Preset(replace(recipe, samples=1_000_000 * (6 + effort // 20), batch_size=1000), "fast", _WIDE_MODEL)
@@ -80,7 +84,9 @@ def strict(task: Task, large: bool) -> Preset:
     effort = task.pairs * task.alphabet
     samples, agreement = (3_000_000, 0.3) if effort <= 16 else (12_000_000, 0.15) if effort <= 64 else (24_000_000, 0.3)
     gap = 16 if task.size > 80 else 12
-    recipe = replace(_MUON, samples=samples, agreement_until=agreement, agreement_gap=gap, replay_from=agreement, replay_share=0.4)
+    recipe = replace(
+        _MUON, samples=samples, agreement_until=agreement, agreement_gap=gap, replay_from=agreement, replay_share=0.4
+    )
     options = {"types": 64 if task.alphabet <= _PAPERS_LARGEST else 192}
     return Preset(recipe, "fast", options if large else options | {"widths": [16, 32, 64], "depths": [0, 2]})
 

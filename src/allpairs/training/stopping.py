@@ -9,7 +9,7 @@ from contextlib import contextmanager
 class Interrupted(KeyboardInterrupt):
     """The run was stopped by a signal, after saving a checkpoint."""
 
-    def __init__(self, message: str, signal_number: int) -> None:
+    def __init__(self, message: str, signal_number: int = signal.SIGINT) -> None:
         super().__init__(message)
         self.signal_number = signal_number
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,11 @@ import torch
 from allpairs import tasks
 from allpairs.data.tensors import pick_device
 from allpairs.errors import AllPairsError
-from allpairs.models import Factory, architecture
+from allpairs.models import Architecture, Factory, architecture, known_architecture
 from allpairs.models.user_code import callable_hash, imported_if_named
 from allpairs.quantities import parse_count
 from allpairs.tasks.rng import stream_key
+from allpairs.training.config import Config
 from allpairs.training.estimate import estimated_seconds
 from allpairs.training.folder import RunFolder
 from allpairs.training.journal import Journal, Result
@@ -23,8 +25,35 @@ from allpairs.training.loop import Training
 from allpairs.training.objective import ExtraLoss, Objective
 from allpairs.training.optimizers import OptimizerFactory, Optimizers
 from allpairs.training.planning import Count, configure, make_request, on_one_canvas, preset_for
-from allpairs.training.team import joined
+from allpairs.training.team import Team, joined
 from allpairs.training.watcher import TensorBoard, Watcher
+
+_LEAST_ROWS_FOR_A_RANK = 4
+
+
+@dataclass(frozen=True)
+class _Code:
+    """What a configuration cannot hold."""
+
+    model: Architecture | None
+    optimizer: OptimizerFactory | None
+    extra_loss: ExtraLoss | None
+
+    @classmethod
+    def given(cls, model: str | Factory | None, optimizer: Any, extra_loss: Any) -> "_Code":
+        optimizer, extra_loss = imported_if_named(optimizer), imported_if_named(extra_loss)
+        if extra_loss is not None and not callable(extra_loss):
+            raise AllPairsError(f"the extra loss must be a function, or file.py:function, not {extra_loss!r}")
+        if isinstance(optimizer, torch.optim.Optimizer):
+            raise AllPairsError("optimizer must be a function from parameters to an optimizer, not one already built")
+        return cls(
+            None if model is None else architecture(model), optimizer if callable(optimizer) else None, extra_loss
+        )
+
+    def hashes(self) -> dict[str, str]:
+        functions = {"optimizer": self.optimizer, "extra_loss": self.extra_loss}
+        hashes = {name: callable_hash(function) for name, function in functions.items() if function is not None}
+        return hashes | ({"model": self.model.source_hash} if self.model and self.model.source_hash else {})
 
 
 def train(
@@ -53,50 +82,65 @@ def train(
 ) -> Result:
     """Train a model on a task and score it. The same call again resumes the run, or returns its result."""
     began = time.perf_counter()
-    task, device = tasks.task(task, size, data_dir), pick_device(device)
-    data_dir = task.data_dir if isinstance(task, tasks.NaturalImages) else None
-    chosen = None if model is None else architecture(model)
-    optimizer, extra_loss = imported_if_named(optimizer), imported_if_named(extra_loss)
-    if isinstance(extra_loss, str):
-        raise AllPairsError(f"the extra loss must be a function, or file.py:function, not {extra_loss!r}")
-    own_optimizer = optimizer if callable(optimizer) else None
-    if own_optimizer and lr is not None:
-        raise AllPairsError("an optimizer of your own sets its own rate; leave out lr")
-    code = {name: callable_hash(each) for name, each in (("optimizer", own_optimizer), ("extra_loss", extra_loss)) if each}
-    code |= {"model": chosen.source_hash} if chosen and chosen.source_hash else {}
-    named = {"batch_size": batch_size and parse_count(batch_size, "the batch size", 2), "lr": lr, "optimizer": None if own_optimizer else optimizer}
-    recipe_options = (recipe_options or {}) | {name: value for name, value in named.items() if value is not None}
-    request = make_request(
-        task, chosen and chosen.name, recipe, seed, samples, minutes, train_set, eval_samples, preset, model_options, recipe_options, code
+    task, device, code = (
+        tasks.task(task, size, data_dir),
+        pick_device(device),
+        _Code.given(model, optimizer, extra_loss),
     )
+    named = {
+        "batch_size": None if batch_size is None else parse_count(batch_size, "the batch size", 2),
+        "lr": lr,
+        "optimizer": None if code.optimizer else optimizer,
+    }
+    recipe_options = (recipe_options or {}) | {name: value for name, value in named.items() if value is not None}
+    if code.optimizer and "lr" in recipe_options:
+        raise AllPairsError("an optimizer of your own sets its own rate; leave out lr")
+    budgets = samples, minutes, train_set, eval_samples
+    name = code.model.name if code.model else None
+    request = make_request(task, name, recipe, seed, *budgets, preset, model_options, recipe_options, code.hashes())
     folder = RunFolder.of(request, out)
     stored = folder.stored_config(request)
-    if result := folder.result():
-        return Result(result, folder=folder.path)
-    config = stored or configure(request, task, preset_for(device.type))
-
-    with joined(device) as team, _torch_settings(team.device):
-        if min(config.recipe.batch_size, config.recipe.samples) < 4 * team.ranks and team.ranks > 1:
-            raise AllPairsError(f"{team.ranks} ranks need a batch of at least {4 * team.ranks}")
-        torch.manual_seed(int(stream_key("weights", request.seed)))
-        module = (chosen or architecture(request.model)).build(task, config.model_options)
-        config = config if getattr(module, "any_size", False) else on_one_canvas(config)
-        seconds = estimated_seconds(config, module, task, team.device) / team.ranks if watchers else 0.0
-        objective = Objective(module, task, config.recipe, team, extra_loss).to(team.device).train()
-        if "model" not in code:  # a user's `view` may need the usual layout
-            objective.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        learner = Learner(config, objective, Optimizers(config.recipe, objective, own_optimizer), data_dir)
-        watchers = [*watchers, *([TensorBoard()] if tensorboard else [])] if team.leads else []
-        team.largest(0)  # all have looked at the folder before the leader writes to it
-        with closing(learner), folder.claimed(config) if team.leads else nullcontext():
-            result = Training(learner, Journal(folder, config, task), watchers, began).run(seconds)
+    if (result := folder.result()) is None:
+        config = stored or configure(request, task, preset_for(device.type))
+        watchers = [*watchers, *([TensorBoard()] if tensorboard else [])]
+        with joined(device) as team, _torch_settings(team.device):
+            result = _run(config, task, code, folder, team, watchers if team.leads else [], began)
     return Result(result, folder=folder.path)
+
+
+def _run(
+    config: Config,
+    task: tasks.Task,
+    code: _Code,
+    folder: RunFolder,
+    team: Team,
+    watchers: Sequence[Watcher],
+    began: float,
+) -> dict[str, Any]:
+    request, least_batch = config.request, _LEAST_ROWS_FOR_A_RANK * team.ranks
+    if team.ranks > 1 and min(config.recipe.batch_size, config.recipe.samples) < least_batch:
+        raise AllPairsError(f"{team.ranks} ranks need a batch of at least {least_batch}")
+    torch.manual_seed(int(stream_key("weights", request.seed)))
+    model = (code.model or known_architecture(request.model)).build(task, config.model_options)
+    config = config if getattr(model, "any_size", False) else on_one_canvas(config)
+    seconds = estimated_seconds(config, model, task, team.device) / team.ranks if watchers else 0.0
+    objective = Objective(model, task, config.recipe, team, code.extra_loss).to(team.device).train()
+    if "model" not in request.code:  # a user's `view` may need the usual layout
+        objective.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    learner = Learner(config, objective, Optimizers(config.recipe, objective, code.optimizer))
+    team.largest(0)  # all have looked at the folder before the leader writes to it
+    with closing(learner), folder.claimed(config) if team.leads else nullcontext():
+        return Training(learner, Journal(folder, config, task), watchers, began).run(seconds)
 
 
 @contextmanager
 def _torch_settings(device: torch.device) -> Iterator[None]:
     """For this run only: the caller's generators and settings are as they were afterwards."""
-    tuned = torch.backends.cudnn.flags(enabled=True, benchmark=True)
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), tuned, torch.enable_grad():
-        with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-            yield
+    cuda = device.type == "cuda"
+    with (
+        torch.cuda.device(device) if cuda else nullcontext(),
+        torch.random.fork_rng([device] if cuda else []),
+        torch.backends.cudnn.flags(enabled=True, benchmark=True),
+        torch.enable_grad(),
+    ):
+        yield

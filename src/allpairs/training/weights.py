@@ -34,5 +34,7 @@ def load(run: str | Path, model: str | Factory | None = None) -> nn.Module:
     try:
         module.load_state_dict(tensors)
     except RuntimeError as error:
-        raise AllPairsError(f"the weights in {run} do not fit {chosen.name}: {' '.join(str(error).split())[:300]}") from None
+        raise AllPairsError(
+            f"the weights in {run} do not fit {chosen.name}: {' '.join(str(error).split())[:300]}"
+        ) from None
     return module.eval()

@@ -1,0 +1,111 @@
+"""Each interface beside its natural limit, on tasks that were not tuned to: python benchmarks/interfaces.py [PART...]."""
+
+import itertools
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+from timing import best_rate
+from torch.utils.data import DataLoader
+
+import allpairs
+from allpairs.data.export import Export
+from allpairs.data.image_files import image_paths
+from allpairs.hardware import processor_name
+from allpairs.reporting.tables import Table
+from allpairs.tasks.floats import as_floats
+from allpairs.training.evaluation import TrainedModel
+
+TASKS = [allpairs.task(*each) for each in (("3-9",), ("5-5", 83), ("11-6",), ("16-16",), ("pentomino",))]
+STORED_RUN = Path(__file__).parent.parent / "records" / "7-7-strict" / "seed-0"
+
+
+def label(task):
+    return f"{task.name} at {task.size}"
+
+
+def bare(task, threads):
+    return best_rate(lambda: task.batch(512, threads=threads), 512, seconds=0.3)
+
+
+def drawing(batches, batch_size, count=20):
+    return best_rate(lambda: all(True for _ in itertools.islice(batches, count)), count * batch_size, seconds=0.5)
+
+
+def loaders(scratch):
+    for task in TASKS:
+        one, every = bare(task, 1), bare(task, None)
+        torch.set_num_threads(1)
+        yield "dataset, DataLoader", label(task), drawing(iter(DataLoader(allpairs.dataset(task), 128, True)), 128), one
+        yield "stream, float32", label(task), drawing(allpairs.stream(task, 512), 512), every
+        yield "stream, uint8", label(task), drawing(allpairs.stream(task, 512, dtype=torch.uint8), 512), every
+        yield "one scene", label(task), best_rate(lambda task=task: [task.take([n]) for n in range(200)], 200, 0.2), one
+
+
+def timed(work, *arguments):
+    began = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - began
+
+
+def exports(scratch):
+    for task, count in itertools.product(TASKS[::2], (2000, 20_000)):
+        export, name, limit = Export(task, count), f"{task.name}-{count}", bare(task, None)
+        yield f"generate {count:,} PNG", label(task), count / timed(export.to_pngs, scratch / name), limit
+        yield f"generate {count:,} to .npz", label(task), count / timed(export.to_npz, scratch / f"{name}.npz"), limit
+
+
+def inference(scratch):
+    torch.set_num_threads(allpairs.cores.usable_cores())
+    task, trained = TASKS[1], TrainedModel(STORED_RUN, device="cpu")
+    Export(task, 10_000).to_pngs(scratch / "files")
+    images = torch.from_numpy(as_floats(task.batch(64).images))
+    with torch.no_grad():
+        forward = best_rate(lambda: trained.module(images), 64)
+    yield "evaluate", label(task), 5000 / timed(trained.score_task, task, 5000), forward
+    yield (
+        "predict 10,000 files",
+        label(task),
+        10_000 / timed(list, trained.classify(image_paths(scratch / "files"))),
+        forward,
+    )
+
+
+def commands(scratch):
+    for n in range(100):
+        shutil.copytree(STORED_RUN, scratch / "runs" / f"entry-{n // 5}" / f"seed-{n % 5}")
+    for words in (
+        ["--help"],
+        ["train", "--nonsense"],
+        ["train", "4-4", "--size=99999"],
+        ["report", "runs", "--overwrite"],
+    ):
+        command = [sys.executable, "-m", "allpairs", *words]
+        seconds = min(
+            timed(lambda each: subprocess.run(each, capture_output=True, cwd=scratch), command) for _ in range(2)
+        )
+        yield f"allpairs {' '.join(words)}", "100 runs" * (words[0] == "report"), seconds, None
+
+
+PARTS = {part.__name__: part for part in (loaders, exports, inference, commands)}
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        rows = [
+            [
+                what,
+                on,
+                *(
+                    [f"{value:,.0f}/s", f"{limit:,.0f}/s", f"{value / limit:.0%}"]
+                    if limit
+                    else [f"{value:.2f} s", "", ""]
+                ),
+            ]
+            for name in sys.argv[1:] or PARTS
+            for what, on, value, limit in PARTS[name](Path(folder))
+        ]
+    print(Table(["interface", "on", "measured", "bare generator or model", "ratio"], rows, processor_name()).markdown())
