@@ -1,4 +1,4 @@
-"""Each interface beside its natural limit, on tasks that were not tuned to: python benchmarks/interfaces.py [PART...]."""
+"""Each interface beside its limit, on tasks that were not tuned to: python benchmarks/interfaces.py [PART...]."""
 
 import itertools
 import shutil

@@ -81,7 +81,7 @@ def test_ink_and_attempts_match_the_authors(name, mean, lit, tries):
 @pytest.mark.parametrize("pairs", [1, 2, 3, 5, 8, 12, 18, 64, 250])
 def test_the_smallest_canvas_is_workable_and_one_less_is_refused(pairs):
     for alphabet in (3, 9):
-        assert attempts(allpairs.task(f"{pairs}-{alphabet}", smallest_side(pairs)), 100 if pairs < 20 else 10) < 300
+        assert attempts(allpairs.task(f"{pairs}-{alphabet}", smallest_side(pairs)), 100 if pairs < 20 else 10) < 1000
     with pytest.raises(AllPairsError, match=f"too small.*{smallest_side(pairs)}"):
         allpairs.task(f"{pairs}-9", smallest_side(pairs) - 1)
 

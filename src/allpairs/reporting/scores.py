@@ -53,10 +53,10 @@ def cost(key: str) -> Callable[[Entry], str]:
     return cell
 
 
-def typical(key: str) -> Callable[[Entry], str]:
+def typical(key: str, choose: Callable[[list[float]], float] = statistics.median) -> Callable[[Entry], str]:
     def cell(entry: Entry) -> str:
         values = [result[key] for result in entry.results if result.get(key) is not None]
-        return _figure(statistics.median(values)) if values else ""
+        return _figure(choose(values)) if values else ""
 
     return cell
 
@@ -69,7 +69,7 @@ COLUMNS: dict[str, Callable[[Entry], str]] = {
     "parameters": typical("parameters"),
     "samples": typical("samples"),
     "seconds": typical("train_seconds"),
-    "start-up": typical("startup_seconds"),
+    "start-up": typical("startup_seconds", max),
     "solved": solved_count,
     "test accuracy": median_accuracy,
     "errors by seed": errors_by_seed,

@@ -19,7 +19,7 @@ def standard_side(pairs: int) -> int:
 
 
 def smallest_side(pairs: int) -> int:
-    """A fit to the side at which the most crowded alphabet needs about 50 attempts for a scene."""
+    """A fit to the side at which the most crowded alphabet needs up to a few hundred attempts for a scene."""
     return 14 + (42 * pairs + math.isqrt(125**2 * pairs)) // 10
 
 
