@@ -1,11 +1,9 @@
 import csv
 import json
 import shutil
-import time
 from pathlib import Path
 
 import pytest
-import submitit
 from conftest import TINY, write_natural_sets
 
 from allpairs.studies.catalogue import STUDIES
@@ -50,17 +48,22 @@ def test_submitit_runs_jobs_and_reports_failures():
     assert good.result["samples"] == 400 and "number of types" in bad.failure
 
 
-def test_a_pre_empted_job_is_requeued_and_finishes():
-    job = Job(Path("run").resolve(), TINY | {"task": "2-2", "samples": 4000})
-    executor = submitit.LocalExecutor("logs")
-    executor.update_parameters(timeout_min=5)
-    handle = executor.submit(job, "cpu")
-    while not Path("run/config.json").exists():
-        assert not handle.done()
-        time.sleep(0.02)
-    handle._interrupt(timeout=False)
-    assert handle.result() is None and "requeue" in handle.stdout().lower()
-    assert json.loads(Path("run/result.json").read_text())["samples"] == 4000
+PRE_EMPTED_ONCE = """
+import pathlib, signal
+
+def loss(model, images, labels, logits):
+    if not (mark := pathlib.Path(__file__).with_name("pre-empted")).exists():
+        mark.touch()
+        signal.raise_signal(signal.SIGUSR2)  # as Slurm does
+    return 0 * logits.sum()
+"""
+
+
+def test_a_pre_empted_job_is_requeued_and_finishes(tmp_path):
+    Path("once.py").write_text(PRE_EMPTED_ONCE)
+    job = Job(tmp_path / "run", TINY | {"task": "2-2", "extra_loss": f"{tmp_path}/once.py:loss"})
+    (run,) = Launcher("cpu", cluster="local").run([job], Path("logs"))
+    assert Path("pre-empted").exists() and run.result["samples"] == 400
 
 
 ORACLE = """

@@ -1,6 +1,8 @@
 """Files as users have them give the clean file's result, or a message with the cause."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -64,6 +66,7 @@ BACKWARDS = range(11, -1, -1)
         lines("{label}\r"),
         lines(" {label} \n\n"),
         lines("{label}.0\n"),
+        lines("{label:.18e}\n"),
         lines("{word}\n", header="label\n"),
         lines("{word}\n").upper(),
         lines('"{label}"\n'),
@@ -166,3 +169,25 @@ def test_damaged_files_are_named(cli, tiny_run):
     cli("evaluate", tiny_run, "--data", "a.npz", fails="a.npz is damaged")
     cli("predict", tiny_run, "a.png", fails="cannot read a.png")
     cli("predict", tiny_run, "absent.png", fails="cannot read absent.png")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "predict pretrained a.png",
+        "evaluate pretrained --data a.npz",
+        "evaluate pretrained --data .",
+        "train 4-4 --batch-size 1e9",
+        "train 4-4 --size 5000",
+        "train 4-4 --seed 1e30",
+        "evaluate pretrained --eval-samples 1e12",
+        "benchmark --seeds 1e6",
+    ],
+)
+def test_input_past_a_limit_is_refused_before_torch_loads(arguments):
+    Image.new("1", (10_000, 10_000)).save("a.png")
+    np.savez("a.npz", images=np.zeros((1, 9, 3000), np.uint8), labels=[0])
+    command = [sys.executable, "-X", "importtime", "-m", "allpairs", *arguments.split()]
+    *imports, message = subprocess.run(command, capture_output=True, text=True).stderr.splitlines()
+    assert "too large" in message or "must be between" in message
+    assert all(line.startswith("import time") and not line.endswith(" torch") for line in imports)

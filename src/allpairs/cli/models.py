@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from allpairs.cli import options
 from allpairs.errors import AllPairsError
+from allpairs.limits import MAX_SCENES, MAX_SIDE
 from allpairs.quantities import rough_count
 
 _PAIRS_LISTED = 21
@@ -95,11 +96,14 @@ def evaluate(
 ) -> None:
     """Score a trained model, and show which symbols it confuses."""
     import allpairs
+    from allpairs.data.image_files import refuse_oversized
     from allpairs.reporting.diagnosis import error_rate, explanation
     from allpairs.reporting.scores import with_interval
     from allpairs.reporting.tables import Table
 
-    side, samples = options.count(size, "--size"), options.count(eval_samples, "--eval-samples")
+    side, samples = options.count(size, "--size", MAX_SIDE), options.count(eval_samples, "--eval-samples", MAX_SCENES)
+    if data is not None and (data.is_dir() or data.suffix.lower() == ".npz"):
+        refuse_oversized(data)
     chosen = None if task is None else allpairs.task(task, side, data_dir)
     scored = allpairs.evaluate(
         run,
@@ -140,13 +144,16 @@ def predict(
     device: options.Device = "auto",
 ) -> None:
     """Print a line for each image: its path, true or false, and the probability of that answer."""
-    from allpairs.data.image_files import image_paths
+    from allpairs.data.image_files import image_paths, refuse_oversized
     from allpairs.reporting.tables import one_line
-    from allpairs.training.evaluation import TrainedModel
 
     paths = [path for given in images for path in (image_paths(given) if given.is_dir() else [given])]
     if not paths:
         raise AllPairsError(f"{images[0]} holds no images")
+    for path in paths:
+        refuse_oversized(path)
+    from allpairs.training.evaluation import TrainedModel
+
     trained = TrainedModel(run, model, device)
     for path, odds in zip(paths, trained.classify(paths), strict=True):
         print(f"{one_line(str(path))}\t{trained.task.class_names[odds.argmax()]}\t{odds.max():.4f}")

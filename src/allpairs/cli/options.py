@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from allpairs.errors import AllPairsError
-from allpairs.limits import MAX_SEED
+from allpairs.limits import MAX_BATCH_SIZE, MAX_COUNT, MAX_SCENES, MAX_SEED
 from allpairs.quantities import parse_count
 
 TASK_HELP = "N-K such as 7-7, or pentomino, symbols, histogram-N-K, mnist, fashion-mnist, cifar10."
@@ -43,8 +43,8 @@ Cluster = Annotated[str | None, Option(help="slurm, or submitit's local executor
 ClusterOptions = Annotated[list[str] | None, Option("--cluster-option", metavar="NAME=VALUE", help="For submitit.")]
 
 
-def count(text: str | None, flag: str) -> int | None:
-    return None if text is None else parse_count(text, flag)
+def count(text: str | None, flag: str, most: int = MAX_COUNT) -> int | None:
+    return None if text is None else parse_count(text, flag, high=most)
 
 
 def index(text: str, flag: str) -> int:
@@ -85,11 +85,11 @@ def training_settings(
     model_options: list[str] | None,
     recipe_options: list[str] | None,
 ) -> dict[str, Any]:
-    named = {"batch_size": count(batch_size, "--batch-size"), "lr": number(lr, "--lr")}
+    named = {"batch_size": count(batch_size, "--batch-size", MAX_BATCH_SIZE), "lr": number(lr, "--lr")}
     return {
         "samples": count(samples, "--samples"),
         "minutes": number(minutes, "--minutes"),
-        "eval_samples": count(eval_samples, "--eval-samples"),
+        "eval_samples": count(eval_samples, "--eval-samples", MAX_SCENES),
         "model_options": settings(model_options),
         "recipe_options": settings(recipe_options) | {key: value for key, value in named.items() if value is not None},
     }

@@ -18,7 +18,7 @@ from allpairs.cores import in_slices, usable_cores
 from allpairs.data.image_files import EXPORT_FORMAT_VERSION, LABELS_FILE, ORIGIN_KEY, image_paths
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.files import partial_path, refuse_to_overwrite, replacing
-from allpairs.limits import MAX_EXPORT
+from allpairs.limits import MAX_SCENES
 from allpairs.tasks import Batch, Task
 
 _CHUNK_BYTES = 2**23
@@ -35,7 +35,7 @@ class Export:
     advance: Callable[[int], None] = lambda scenes: None
 
     def __post_init__(self) -> None:
-        whole_number("the number of scenes", self.count, 1, MAX_EXPORT)
+        whole_number("the number of scenes", self.count, 1, MAX_SCENES)
         self.task.batch(1, self.start + self.count - 1, self.seed, self.split)
 
     @property

@@ -2,8 +2,11 @@
 
 import json
 import re
+import warnings
 import zipfile
 import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -58,9 +61,9 @@ class Reader:
         self.check_task(task := tasks.task(name), f"{path} (task {name})")
         return task
 
-    def _check_shape(self, height: int, width: int, path: Path) -> None:
-        if max(height, width) > MAX_SIDE or min(height, width) < min(_LEAST_SIDE, self.task.size):
-            raise AllPairsError(f"{path} is {width}×{height} pixels; sides must be from {_LEAST_SIDE} to {MAX_SIDE}")
+    def _check_not_tiny(self, sides: tuple[int, ...], path: Path) -> None:
+        if min(sides) < min(_LEAST_SIDE, self.task.size):
+            raise AllPairsError(f"{path} has a side of {min(sides)} pixels; the least is {_LEAST_SIDE}")
 
     def _check_ink(self, image: np.ndarray, source: object) -> None:
         if self.task.objects and np.count_nonzero(image > _MOST_BACKGROUND) > image.size // 2:
@@ -71,18 +74,11 @@ class Reader:
             )
 
     def image(self, path: Path) -> np.ndarray:
-        try:
-            with Image.open(path) as picture:
-                self._check_shape(picture.height, picture.width, path)
-                if ORIGIN_KEY in picture.info:
-                    self._check_origin(picture.info[ORIGIN_KEY], path)
-                image = self._pixels(picture, path)
-        except Image.DecompressionBombError:
-            raise AllPairsError(f"{path} is too large; sides must be at most {MAX_SIDE} pixels") from None
-        except (OSError, SyntaxError) as error:
-            raise AllPairsError(
-                f"cannot read {path} as an image: {getattr(error, 'strerror', None) or error}"
-            ) from None
+        with _opened(path) as picture:
+            self._check_not_tiny(picture.size, path)
+            if ORIGIN_KEY in picture.info:
+                self._check_origin(picture.info[ORIGIN_KEY], path)
+            image = self._pixels(picture, path)
         self._check_ink(image, path)
         return image
 
@@ -99,7 +95,8 @@ class Reader:
 
     def archive(self, path: Path) -> tuple[Batch, Task | None]:
         """The scenes of an .npz, and the task that names their types if it has any."""
-        arrays = _load_arrays(path)
+        with _opened_archive(path) as archive:
+            arrays = {name: archive[name] for name in ("images", "labels", "types", ORIGIN_KEY) if name in archive}
         task = self._check_origin(str(arrays[ORIGIN_KEY]), path) if ORIGIN_KEY in arrays else self.task
         images, labels = self._with_our_axes(arrays["images"], path), arrays["labels"]
         if labels.size != len(images) or not len(images):
@@ -126,21 +123,54 @@ class Reader:
             images = np.moveaxis(images, -1, 1)
         if images.ndim != 4 or images.shape[1] != channels:
             raise AllPairsError(f"the images in {path} have shape {shape}, not (count, {channels}, height, width)")
-        self._check_shape(images.shape[2], images.shape[3], path)
+        self._check_not_tiny(images.shape[2:], path)
         return images[:, 0] if channels == 1 else images
 
 
-def _load_arrays(path: Path) -> dict[str, np.ndarray]:
+def refuse_oversized(path: Path) -> None:
+    """An image, a folder of them or an .npz, by headers alone, so that the refusal need not wait for torch to load."""
+    for file in image_paths(path) if path.is_dir() else [path]:
+        with _opened_archive(file) if file.suffix.lower() == ".npz" else _opened(file):
+            pass
+
+
+def _too_large(path: Path) -> AllPairsError:
+    return AllPairsError(f"{path} is too large; the sides of an image must be at most {MAX_SIDE} pixels")
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
     try:
-        with np.lib.npyio.NpzFile(path.open("rb"), own_fid=True) as archive:
+        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
+            picture = Image.open(path)
+        with picture:
+            if max(picture.size) > MAX_SIDE:
+                raise _too_large(path)
+            yield picture
+    except Image.DecompressionBombError:
+        raise _too_large(path) from None
+    except (OSError, SyntaxError) as error:
+        raise AllPairsError(f"cannot read {path} as an image: {getattr(error, 'strerror', None) or error}") from None
+
+
+@contextmanager
+def _opened_archive(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             if missing := {"images", "labels"} - set(archive):
                 raise AllPairsError(f"{path} has no array called {min(missing)}; it has {', '.join(archive) or 'none'}")
-            if archive.zip is not None and sum(each.file_size for each in archive.zip.infolist()) > MAX_BATCH_BYTES:
+            assert archive.zip is not None
+            if sum(each.file_size for each in archive.zip.infolist()) > MAX_BATCH_BYTES:
                 raise AllPairsError(f"{path} unpacks to more than the limit of {MAX_BATCH_BYTES >> 30} GiB")
-            return {name: archive[name] for name in ("images", "labels", "types", ORIGIN_KEY) if name in archive}
+            with archive.zip.open("images.npy") as images:
+                np.lib.format.read_magic(images)
+                shape, _, _ = np.lib.format.read_array_header_1_0(images)
+            if len(shape) > 2 and max(shape[1:]) > MAX_SIDE:
+                raise _too_large(path)
+            yield archive
     except AllPairsError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError, MemoryError) as error:
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, MemoryError) as error:
         raise AllPairsError(f"{path} is damaged, or is not an .npz of plain arrays: {error}") from None
 
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import unicodedata
 from pathlib import Path, PureWindowsPath
 
@@ -11,12 +12,13 @@ from allpairs.errors import AllPairsError
 from allpairs.limits import MAX_LABEL_FILE_BYTES
 
 _LABEL_HEADINGS = {"label", "labels", "target", "truth", "class", "y"}
+_WHOLE_FLOAT = re.compile(r"^(\d)(?:\.0+(?:e[+-]0+)?|e\+0+)$")
 _Row = tuple[int, list[str]]  # with its line number
 
 
 def read_labels(path: Path, images: list[Path], classes: int = 2) -> np.ndarray:
     """A label for each image: by name if a column has the files' names, else in order."""
-    spellings = {form: label for label in range(classes) for form in (f"{label}", f"{label}.0")}
+    spellings = {str(label): label for label in range(classes)}
     spellings |= {"false": 0, "true": 1} if classes == 2 else {}
     rows = _rows(path, spellings)
     first = next((n for n, (_, cells) in enumerate(rows) if spellings.keys() & set(cells)), None)
@@ -26,7 +28,8 @@ def read_labels(path: Path, images: list[Path], classes: int = 2) -> np.ndarray:
     if len(rows) == len(images) + 1 and rows[0][1] in (["0"], ["", "0"]):
         raise AllPairsError(f"{path} has one label too many; if its first line, 0, is a heading, remove it")
     if len(rows) != len(images):
-        raise AllPairsError(f"{path} has {len(rows):,} labels for {len(images):,} images")
+        heading = f", if {','.join(header)[:60]!r} is a heading" if header else ""
+        raise AllPairsError(f"{path} has {len(rows):,} labels for {len(images):,} images{heading}")
     width = max(len(cells) for _, cells in rows)
     columns = [list(column) for column in zip(*(cells + [""] * (width - len(cells)) for _, cells in rows), strict=True)]
 
@@ -49,7 +52,8 @@ def _allowed(classes: int) -> str:
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).strip().lower()
+    """Spreadsheets write the label 1 as 1.00, and NumPy as 1.000e+00."""
+    return _WHOLE_FLOAT.sub(r"\1", unicodedata.normalize("NFKC", text).strip().lower())
 
 
 def _rows(path: Path, spellings: dict[str, int]) -> list[_Row]:

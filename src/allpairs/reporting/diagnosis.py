@@ -30,5 +30,7 @@ def explanation(pairs: Pairs, errors: int, count: int) -> str:
         )
     worst = max(pairs, key=lambda pair: pair["errors"])
     if not worst["errors"]:
-        return "No types are merged. " + ("Every error is a true scene that was called false." if errors else "There are no errors.")
+        return "No types are merged. " + (
+            "Every error is a true scene that was called false." if errors else "There are no errors."
+        )
     return f"No types are merged. Most missed: {_names([worst])}, in {worst['errors']} of {worst['scenes']:,} scenes."

@@ -37,8 +37,9 @@ class Job:
         """Returns the cause of a failure."""
         if threads:
             torch.set_num_threads(threads)
+        options: dict[str, Any] = self.options | {"out": self.out, "device": device}
         try:
-            train(**self.options, out=self.out, device=device)
+            train(**options)
         except Exception as error:
             return str(error) if isinstance(error, AllPairsError) else describe_failure(error)
         return None

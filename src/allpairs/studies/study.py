@@ -23,7 +23,7 @@ from allpairs.studies.launcher import Job, Launcher
 from allpairs.training.estimate import estimated_seconds
 from allpairs.training.planning import configure, make_request, preset_for
 
-_LEAST_SCENES = 4
+_LEAST = {"samples": 8, "eval_samples": 2}
 _SHOWN = ("track", "parameters", "samples", "solved", "errors by seed", "samples to solved", "hardware")
 
 
@@ -69,7 +69,7 @@ class StudyRun:
         return {
             "task": task,
             **same,
-            **{key: max(round(full * self.scale), _LEAST_SCENES) for key, full in budgets.items()},
+            **{key: max(round(full * self.scale), _LEAST[key]) for key, full in budgets.items()},
         }
 
     def estimated_seconds(self, device: torch.device) -> float:

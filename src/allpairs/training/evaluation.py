@@ -13,6 +13,7 @@ from allpairs.data.image_files import LABELS_FILE, Reader, image_paths
 from allpairs.data.label_files import read_labels
 from allpairs.data.tensors import pick_device
 from allpairs.errors import AllPairsError
+from allpairs.limits import MAX_SCENES
 from allpairs.models import Factory, count_parameters
 from allpairs.models.user_code import describe_failure
 from allpairs.quantities import parse_count
@@ -108,7 +109,7 @@ def evaluate(
         raise AllPairsError("--data brings its own scenes, so it cannot go with --task, --size or --eval-samples")
     if csv is not None and data is None:
         raise AllPairsError("--csv needs --data, the folder of images")
-    count = None if samples is None else parse_count(samples, "the number of evaluation samples", high=10**9)
+    count = None if samples is None else parse_count(samples, "the number of evaluation samples", high=MAX_SCENES)
     trained = TrainedModel(run, model, device, data_dir)
     if data is not None:
         scored, source = trained.score_files(Path(data), None if csv is None else Path(csv)), {"data": str(data)}

@@ -7,7 +7,7 @@ from typing import Any
 
 from allpairs.data.curriculum import STEPS_AHEAD
 from allpairs.errors import AllPairsError, whole_number
-from allpairs.limits import MAX_BATCH_BYTES, MAX_COUNT, MAX_SEED
+from allpairs.limits import MAX_BATCH_BYTES, MAX_COUNT, MAX_SCENES, MAX_SEED
 from allpairs.quantities import parse_count
 from allpairs.tasks import AllPairs, Task
 from allpairs.training.config import Config, Request
@@ -42,7 +42,7 @@ def make_request(
     if minutes is not None and not (isinstance(minutes, int | float) and 0 < minutes < math.inf):
         raise AllPairsError(f"the minutes must be a number above 0, not {minutes!r}")
     if eval_samples is not None:
-        eval_samples = parse_count(eval_samples, "the number of evaluation samples", high=10**9)
+        eval_samples = parse_count(eval_samples, "the number of evaluation samples", high=MAX_SCENES)
     if train_set is not None:
         train_set = parse_count(train_set, "the size of the training set", 2, task.length("train") or MAX_COUNT)
     return Request(
@@ -102,6 +102,8 @@ def _check_stages(config: Config, task: Task) -> None:
     if config.stages[-1].gate is not None:
         raise AllPairsError("the last stage cannot have a gate")
     most_candidates = max(stage.candidates for stage in config.stages)
+    if config.recipe.samples < 2 * most_candidates:
+        raise AllPairsError(f"keeping one scene in {most_candidates} needs at least {2 * most_candidates} samples")
     if config.recipe.batch_size * most_candidates * max(each.size for each in fed) ** 2 * STEPS_AHEAD > MAX_BATCH_BYTES:
         raise AllPairsError(f"a batch of {config.recipe.batch_size:,} is too large for this canvas; lower --batch-size")
 

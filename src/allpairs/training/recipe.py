@@ -6,7 +6,7 @@ from typing import Any
 
 from allpairs.data.curriculum import Replay, Stage
 from allpairs.errors import AllPairsError, whole_number
-from allpairs.limits import MAX_COUNT
+from allpairs.limits import MAX_BATCH_SIZE, MAX_COUNT
 
 OPTIMIZERS = ("adam", "adamw", "adadelta", "muon")
 
@@ -35,7 +35,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         whole_number("the number of samples", self.samples, 2, MAX_COUNT)
-        whole_number("the batch size", self.batch_size, 2, 2**20)
+        whole_number("the batch size", self.batch_size, 2, MAX_BATCH_SIZE)
         whole_number("warmup_steps", self.warmup_steps, 0, MAX_COUNT)
         whole_number("agreement_gap", self.agreement_gap, 0, 1000)
         if self.optimizer not in OPTIMIZERS:
