@@ -68,6 +68,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(monkeypatch):
 
     with pytest.raises(Interrupted):
         allpairs.train("4-4", **TINY, out="run", watchers=[StopAfter(5)])
+    assert not allpairs.load("run").training
     before = Path("run/state.pt").read_bytes()
     with monkeypatch.context() as patch, pytest.raises(AllPairsError, match="No space left"):
         patch.setattr(os, "fsync", full)

@@ -41,6 +41,7 @@ def counting(total: int) -> Iterator[Callable[[int], None]]:
 class LiveProgress(Watcher):
     def started(self, start: Start) -> None:
         config, request = start.config, start.config.request
+        self._task = request.task
         self._stages = [" + ".join(stage.tasks) for stage in config.stages]
         limits = [f"{rough_count(config.sample_budget)} samples"] if config.sample_budget else []
         limits += [f"{request.minutes:g} min"] if request.minutes else []
@@ -63,7 +64,7 @@ class LiveProgress(Watcher):
 
     def validated(self, point: dict[str, Any]) -> None:
         state = self._state(point["samples"], point["stage"], point["train_accuracy"])
-        self._tell(f"{state}  validation {point['accuracy']:7.2%}  {point['seconds']:6.1f} s")
+        self._tell(f"{state}  validation on {self._task} {point['accuracy']:7.2%}  {point['seconds']:6.1f} s")
 
     def ended(self) -> None:
         if not self._bar.disable:

@@ -39,7 +39,7 @@ def generate(
         if dest.suffix.lower() == ".npz":
             export.to_npz(dest, csv, overwrite)
         else:
-            export.to_pngs(dest, csv)
+            export.to_pngs(dest, csv, overwrite)
     print(f"wrote {count:,} scenes of {chosen.name} to {dest}")
 
 

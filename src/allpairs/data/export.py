@@ -83,14 +83,14 @@ class Export:
         np.lib.format.write_array_header_1_0(member, header)
         return member
 
-    def to_pngs(self, folder: Path, csv: Path | None = None) -> None:
+    def to_pngs(self, folder: Path, csv: Path | None = None, overwrite: bool = False) -> None:
         """The files appear under their names only once all are written, and the labels last."""
         if self.task.channels not in (1, 3) or self.task.size == 1:
             raise AllPairsError(f"{self.task.name} has no pictures; write it to an .npz")
         if folder.exists() and (not folder.is_dir() or image_paths(folder)):
-            raise AllPairsError(f"{folder} exists and is not a folder without images; choose another --dest")
+            raise AllPairsError(f"{folder} exists, and is a file or holds images already; choose another --dest")
         csv = csv or folder / LABELS_FILE
-        refuse_to_overwrite(csv)
+        refuse_to_overwrite(csv, overwrite=overwrite)
         staging = partial_path(folder / "scenes")
         staging.mkdir(parents=True)
         moved = 0

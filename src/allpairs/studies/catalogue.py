@@ -108,7 +108,7 @@ def separability() -> Study:
 
 
 def histogram() -> Study:
-    row = Row("dense", "histogram-4-4", "dense", _M, "solves it easily", model_options={"widths": [128, 64]})
+    row = Row("dense", "histogram-4-4", "dense", _M, "solves it easily", recipe="strict")
     return Study("Is 4-4 easy given the true count of each type?", [row])
 
 

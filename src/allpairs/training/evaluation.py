@@ -127,7 +127,7 @@ def verify(
     """For each figure of result.json that follows from the weights, the curve and the recipe: (stated, recomputed)."""
     trained = TrainedModel(run, model, device, data_dir)
     if (stated := trained.folder.result()) is None or not (points := trained.folder.metrics()):
-        raise AllPairsError(f"{run} has not finished, so it has no result to verify")
+        raise AllPairsError(f"{run} holds no finished result to verify")
     recomputed = outcome(trained.config, trained.task, points, trained.score_task(trained.task))
     recomputed["parameters"] = count_parameters(trained.module)
     return {key: (stated.get(key), value) for key, value in recomputed.items()}

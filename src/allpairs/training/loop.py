@@ -23,18 +23,14 @@ from allpairs.training.watcher import Start, Watcher
 from allpairs.training.weights import save_weights
 
 CHECKPOINT_SECONDS = 30
-_CALIBRATION_SCENES = 2000
+_CALIBRATION_SCENES, _QUICK_CALIBRATION_SCENES = 2000, 64
 
 
 class Training:
     def __init__(self, learner: Learner, journal: Journal, watchers: Sequence[Watcher], began: float) -> None:
         self.learner, self.journal, self.watchers = learner, journal, watchers
-        self.folder, self.task, self.team, self.model = (
-            journal.folder,
-            journal.task,
-            learner.team,
-            learner.objective.model,
-        )
+        self.folder, self.task = journal.folder, journal.task
+        self.team, self.model = learner.team, learner.objective.model
         self.clock, self.startup = Clock(), Clock(time.perf_counter() - began)
         self._saved_at = time.monotonic()
 
@@ -53,6 +49,7 @@ class Training:
                     due = next_point(learner.samples)
                 if stop or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
                     self._save()
+                    self._save_first_weights()
                 if stop:
                     raise self._interruption(int(stop))
                 self._step(seconds)
@@ -95,9 +92,9 @@ class Training:
             yield
 
     @contextmanager
-    def _predicting(self) -> Iterator[Predictor]:
+    def _predicting(self, calibration: int = _CALIBRATION_SCENES) -> Iterator[Predictor]:
         config, size = self.journal.config, self.journal.config.recipe.batch_size
-        count = min(_CALIBRATION_SCENES, self.learner.length or _CALIBRATION_SCENES, self.learner.samples)
+        count = min(calibration, self.learner.length or calibration, self.learner.samples)
         size = min(size, count)
         scenes = (
             self.task.batch(size, start, config.request.seed).images for start in range(0, count - size + 1, size)
@@ -143,6 +140,12 @@ class Training:
             content = io.BytesIO()  # torch would hide a full disk behind an error of its own
             torch.save(state, content)
             write_bytes(self.folder.path / STATE, content.getvalue())
+
+    def _save_first_weights(self) -> None:
+        """Weights are saved at each validation point, but a slow model takes long to reach the first."""
+        if self.team.leads and self.learner.samples and not self.journal.points:
+            with self._predicting(calibration=_QUICK_CALIBRATION_SCENES):
+                save_weights(self.folder, self.model)
 
     def _resume(self) -> None:
         if self.folder.has(STATE):

@@ -77,7 +77,7 @@ def strict(task: Task, large: bool) -> Preset:
     if isinstance(task, Pentomino):
         return Preset(replace(_MUON, samples=500_000, batch_size=100), "fast", _SMALL_MODEL)
     if isinstance(task, Histogram):
-        return Preset(plain(task, False).recipe, "dense", {"widths": [128, 64]})
+        return Preset(Recipe(1_000_000, 256, "adam", lr=0.02, decay=0.5), "dense", {"widths": [128, 64]})
     if not isinstance(task, AllPairs):
         recipe = replace(_MUON, samples=3_000_000 if large else 200_000, lr=0.03, vector_lr=3e-3, label_smoothing=0.1)
         return Preset(replace(recipe, batch_size=500 if large else 125), "compact")
