@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import write_natural_sets
+from PIL import Image
 
 import allpairs
 from allpairs import AllPairsError
@@ -30,6 +31,14 @@ def test_local_files_split_into_train_validation_and_test(tmp_path, name, shape)
     assert batch.labels.tolist() == list(range(10))
     with pytest.raises(AllPairsError, match="index"):
         task.take([90])
+
+
+def test_colour_images_export_as_png(cli, tmp_path):
+    write_natural_sets(tmp_path / "data")
+    records = np.random.default_rng(0).integers(10, size=(20, 3073), dtype=np.uint8)
+    records.tofile("data/cifar10/test_batch.bin")
+    cli("generate", "cifar10", "--num=2", "--split=test", "--data-dir=data", "--dest=out")
+    assert np.array_equal(Image.open("out/000001.png"), records[1, 1:].reshape(3, 32, 32).transpose(1, 2, 0))
 
 
 def test_cifars_archive_is_read_without_unpacking(tmp_path):

@@ -12,10 +12,10 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL import Image, PngImagePlugin
 
 from allpairs.cores import in_slices, usable_cores
 from allpairs.data.image_files import EXPORT_FORMAT_VERSION, LABELS_FILE, ORIGIN_KEY, image_paths
+from allpairs.data.png import PngEncoder
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.files import partial_path, refuse_to_overwrite, replacing
 from allpairs.limits import MAX_SCENES
@@ -111,14 +111,12 @@ class Export:
         return f"{index:0{max(len(str(self.count - 1)), 6)}}.png"
 
     def _write_pngs(self, folder: Path, first: int, batch: Batch) -> None:
-        text = PngImagePlugin.PngInfo()
-        text.add_text(ORIGIN_KEY, self._origin)
-        pictures = batch.images if batch.images.ndim == 3 else np.moveaxis(batch.images, 1, -1)
+        encoder = PngEncoder(batch.images, ORIGIN_KEY, self._origin)
 
         def write(rows: slice) -> None:
-            for row in range(len(batch))[rows]:
-                path = f"{folder}/{self._name(first + row)}"
-                Image.fromarray(pictures[row]).save(path, "png", pnginfo=text, compress_type=zlib.Z_RLE)
+            contents = [encoder.encode(row) for row in range(len(batch))[rows]]
+            for index, content in enumerate(contents, first + rows.start):
+                (folder / self._name(index)).write_bytes(content)
 
         in_slices(write, len(batch), usable_cores())
 

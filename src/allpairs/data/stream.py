@@ -24,6 +24,7 @@ from allpairs.tasks.floats import as_floats, with_channels
 from allpairs.tasks.shuffle import shuffled
 
 _BYTES_WORTH_A_JOB = 2**20
+_MOST_DEFAULT_THREADS = 16  # each holds a batch ready
 
 
 def rank_and_ranks() -> tuple[int, int]:
@@ -86,9 +87,8 @@ class Stream(IterableDataset[tuple[Tensor, Tensor]]):
         return batch
 
     def _render(self, numbers: np.ndarray) -> list[tuple[Tensor, Tensor]]:
-        positions = np.uint64(self.start) + (numbers[:, None] * self.batch_size + np.arange(self.batch_size)).astype(
-            np.uint64
-        )
+        offsets = numbers[:, None] * self.batch_size + np.arange(self.batch_size)
+        positions = np.uint64(self.start) + offsets.astype(np.uint64)
         batch = self.task.take(shuffled(positions.ravel(), self.length, self.seed), self.seed, self.split, threads=1)
         images = as_floats(batch.images) if self.floats and self.device.type == "cpu" else with_channels(batch.images)
         parts = (staged(array, self.device).split(self.batch_size) for array in (images, batch.labels))
@@ -98,7 +98,7 @@ class Stream(IterableDataset[tuple[Tensor, Tensor]]):
 def _prefetched(stream: Stream) -> Iterator[tuple[Tensor, Tensor]]:
     (rank, ranks), worker = rank_and_ranks(), get_worker_info()
     turn, turns = (0, 1) if worker is None else (worker.id, worker.num_workers)
-    threads = stream.threads or max(usable_cores() // turns, 1)
+    threads = stream.threads or min(max(usable_cores() // turns, 1), _MOST_DEFAULT_THREADS)
     per_job = max(_BYTES_WORTH_A_JOB // (stream.batch_size * math.prod(stream.task.image_shape)), 1)
     jobs: deque[Future[list[tuple[Tensor, Tensor]]]] = deque()
     with ThreadPoolExecutor(threads, thread_name_prefix="allpairs") as pool:
