@@ -97,3 +97,11 @@ def test_augmentation_shifts_by_up_to_four_and_flips_only_if_asked(mirror):
     _, _, rows, columns = augment(images, mirror).nonzero().T
     assert 8 <= rows.min() <= 9 and 18 <= rows.max() <= 19
     assert (columns > 14).float().mean() == pytest.approx(0.5 * mirror, abs=0.04)
+
+
+def test_a_relative_folder_is_not_taken_for_its_namesake_elsewhere(tmp_path, monkeypatch):
+    write_natural_sets(tmp_path / "data")
+    assert allpairs.task("mnist", data_dir="data").length("test") == 20
+    monkeypatch.chdir(tmp_path / "data")
+    with pytest.raises(AllPairsError, match="holds no"):
+        allpairs.task("mnist", data_dir="data").length("test")

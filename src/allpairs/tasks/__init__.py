@@ -36,7 +36,7 @@ def task(name: str | Task, size: int | None = None, data_dir: str | Path | None 
         found = AllPairs(pairs, alphabet, standard_side(pairs) if size is None or match[1] else size)
         found = Histogram(found) if match[1] else found
     elif make := {key.replace("-", ""): make for key, make in NAMED_TASKS.items()}.get(text.replace("-", "")):
-        found = make(None if data_dir is None else Path(data_dir).expanduser())
+        found = make(None if data_dir is None else Path(data_dir).expanduser().resolve())
     else:
         raise AllPairsError(f"unknown task {name!r}: give N-K (such as 7-7), histogram-N-K, {', '.join(NAMED_TASKS)}")
     if size not in (None, found.size):
