@@ -6,7 +6,7 @@ import numpy as np
 
 from allpairs.tasks.base import Batch, Task
 from allpairs.tasks.compiled import inlined, kernel
-from allpairs.tasks.rng import SOURCE, coin, other_than, start_scene, uniform
+from allpairs.tasks.rng import coin, other_than, start_scene, uniform
 
 BLOCK = 8
 BLOCKS_ACROSS = 8
@@ -14,6 +14,7 @@ _SPRITES = 3
 _SHAPES = {"L": "x. x. x. xx", "N": ".x .x xx x.", "P": "xx xx x.", "F": ".xx xx. .x.", "Y": ".x xx .x .x"}
 SPRITE_NAMES = (*_SHAPES, *(f"mirrored {name}" for name in _SHAPES))
 _POSES = 8  # four quarter turns at each of two scales
+_DRAFT = np.dtype([("counter", np.uint64), ("forms", np.int64, _SPRITES), ("blocks", np.int64, _SPRITES)], align=True)
 _REACH = 2  # how far a grown sprite can leave its block
 
 
@@ -54,9 +55,10 @@ def _too_close(form: int, block: int, other_form: int, other_block: int) -> bool
 def _fill_scenes(
     key: np.uint64, indices: np.ndarray, words: np.ndarray, labels: np.ndarray, types: np.ndarray, boxes: np.ndarray
 ) -> None:
-    sources, forms, blocks = np.zeros(1, SOURCE), np.empty(_SPRITES, np.int64), np.empty(_SPRITES, np.int64)
+    drafts = np.zeros(1, _DRAFT)
     for scene in range(len(indices)):
-        source = sources[0]
+        source = drafts[0]
+        forms, blocks = source.forms, source.blocks
         start_scene(source, key, indices[scene])
         labels[scene] = label = coin(source)
         crowded = True

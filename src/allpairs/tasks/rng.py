@@ -10,7 +10,6 @@ import numpy as np
 
 from allpairs.tasks.compiled import Record, inlined
 
-SOURCE = np.dtype([("counter", np.uint64)])
 _STRIDE = np.uint64(0x9E3779B97F4A7C15)
 
 
