@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -54,11 +55,20 @@ def refuse_to_overwrite(*paths: Path | None, overwrite: bool = False) -> None:
             raise AllPairsError(f"{path} exists; choose another name, or pass --overwrite")
 
 
+def is_occupied(folder: Path, ignoring: str | None = None) -> bool:
+    """Whether the path is a file, or a folder with anything in it that is not hidden."""
+    return folder.is_file() or any(each.name != ignoring for each in folder.glob("[!.]*"))
+
+
+def safe_name(text: str) -> str:
+    return re.sub(r"[^\w.-]", "-", text)
+
+
 def claim_output_folder(folder: Path, purpose: str) -> None:
     """Files in `folder` may be rewritten from now on, so it must be new, empty, or left by the same command."""
     note = folder / "about.txt"
     if note.is_file() and note.read_text("utf-8").strip() == purpose.strip():
         return
-    if folder.is_file() or any(folder.glob("[!.]*")):
+    if is_occupied(folder):
         raise AllPairsError(f"{folder} holds something other than the {purpose}; choose another folder with --out")
     write_text(note, f"{purpose}\n")

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 from allpairs.cli import options
 from allpairs.errors import AllPairsError
-from allpairs.files import refuse_to_overwrite, write_text
+from allpairs.files import is_occupied, refuse_to_overwrite, write_text
 from allpairs.limits import MAX_RUN_SEEDS
 from allpairs.quantities import parse_count, rough_duration
 
@@ -128,7 +128,7 @@ def report(
 
     entries = find_entries(folders)
     if export is not None:
-        if not overwrite and (export.is_file() or any(export.glob("[!.]*"))):
+        if not overwrite and is_occupied(export):
             raise AllPairsError(f"{export} is not an empty folder; choose another, or pass --overwrite")
         page.export(entries, export)
     write_text(out, page.page(entries))

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 from allpairs import tasks
 from allpairs.errors import AllPairsError, whole_number
-from allpairs.files import claim_output_folder, write_json
+from allpairs.files import claim_output_folder, safe_name, write_json
 from allpairs.limits import MAX_RUN_SEEDS
 from allpairs.models import architecture
 from allpairs.reporting.runs import Entry
@@ -53,7 +52,7 @@ class Benchmark:
         self, out: Path | None, launcher: Launcher, tell: Callable[[str], None]
     ) -> tuple[Path, dict[str, Table], list[Entry]]:
         name, settings = self._identity()
-        out = out or Path("runs", re.sub(r"[^\w.-]", "-", f"benchmark_{name[:60]}_{settings}"))
+        out = out or Path("runs", safe_name(f"benchmark_{name[:60]}_{settings}"))
         claim_output_folder(out, f"benchmark of {name} with settings {settings}")
         tell(f"Benchmarking {name} with {self.seeds} seeds on each rung. `allpairs report {out}` shows runs under way.")
         ladders = {track: self._climb(track, out, launcher) for track in self.tracks}

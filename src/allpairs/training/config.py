@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import shlex
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from allpairs import tasks
 from allpairs.data.curriculum import Stage
+from allpairs.files import safe_name
 from allpairs.quantities import exact_count
 from allpairs.training.recipe import Recipe
 
@@ -44,7 +44,7 @@ class Request:
             [] if self == usual else [hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()[:8]]
         )
         names = dict.fromkeys([self.task, self.model[:60], self.recipe])
-        return re.sub(r"[^\w.-]", "-", "_".join([*names, *budget, *digest, f"seed-{self.seed}"]))
+        return safe_name("_".join([*names, *budget, *digest, f"seed-{self.seed}"]))
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from allpairs.errors import AllPairsError
-from allpairs.files import PARTIAL, write_json, write_text
+from allpairs.files import PARTIAL, is_occupied, write_json, write_text
 from allpairs.training.config import Config, Request
 
 FORMAT_VERSION = 1
@@ -102,8 +102,7 @@ class RunFolder:
     def stored_config(self, request: Request) -> Config | None:
         """The configuration of this same run if it has begun here. Refuses a folder that holds anything else."""
         if not self.has(CONFIG):
-            in_the_way = (each for each in self.path.glob("[!.]*") if each.name != FAILURE)
-            if self.path.is_file() or any(in_the_way):
+            if is_occupied(self.path, ignoring=FAILURE):
                 raise AllPairsError(f"{self.path} exists and is not a run's folder; choose another with --out")
             return None
         stored = self.config()
