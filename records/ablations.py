@@ -2,27 +2,22 @@
 
 from torch import nn
 
-from allpairs.models.counting import CountingNet
-
-SIZE = {"widths": (16, 24, 48), "depths": (0, 1)}
+from allpairs.models.sparse import SparseCountingNet
 
 
-class DenseHead(CountingNet):
+class DenseHead(SparseCountingNet):
     """Dense layers read the counts, in place of cosines."""
 
     def __init__(self, channels, size, classes):
-        super().__init__(channels, size, classes, **SIZE)
-        self.head = nn.Sequential(nn.Linear(self.types.out_features, 128), nn.GELU(), nn.Linear(128, classes))
+        super().__init__(channels, size, classes)
+        self.head = nn.Sequential(nn.Linear(len(self.log_scale), 128), nn.GELU(), nn.Linear(128, classes))
 
     def decide(self, counts):
         return self.head(counts)
 
 
-class LargeCounts(CountingNet):
-    """Counts start five times as large, over several arcs of the cosine."""
+class LargeCounts(SparseCountingNet):
+    """Counts start ten times as large, over several arcs of the cosine."""
 
-    def __init__(self, channels, size, classes):
-        super().__init__(channels, size, classes, **SIZE)
-
-    def count(self, features):
-        return 5 * super().count(features)
+    def counts(self, images):
+        return 10 * super().counts(images)

@@ -99,7 +99,7 @@ def test_more_black_canvas_changes_no_count(wider, taller):
     model = CountingNet(1, 32, 2, widths=(4, 8, 8))
     model.types.bias.data.normal_()
     images = functional.pad(torch.rand(1, 1, 16, 16), (32, 32, 32, 32))
-    counts = [model.count(model.features(each)) for each in (images, functional.pad(images, (0, wider, 0, taller)))]
+    counts = [model.counts(each) for each in (images, functional.pad(images, (0, wider, 0, taller)))]
     assert torch.allclose(*counts, atol=1e-3)
 
 

@@ -13,6 +13,7 @@ from allpairs.models.baselines import RelationalNetwork, convnet
 from allpairs.models.compact import CompactNet
 from allpairs.models.counting import CountingNet
 from allpairs.models.dense import TwoStage, dense, earlier_dense
+from allpairs.models.sparse import SparseCountingNet
 from allpairs.models.timm_models import timm_model
 from allpairs.models.typenet import NATURAL_SPATIAL, TypeNet
 from allpairs.models.user_code import (
@@ -27,8 +28,13 @@ from allpairs.tasks import Task
 
 Factory = Callable[..., nn.Module]
 
+
+def fast(channels: int, size: int, classes: int, sparse: bool = False, **options: Any) -> nn.Module:
+    return (SparseCountingNet if sparse else CountingNet)(channels, size, classes, **options)
+
+
 MODELS: dict[str, Factory] = {
-    "fast": CountingNet,
+    "fast": fast,
     "compact": CompactNet,
     "typenet": TypeNet,
     "typenet-natural": partial(TypeNet, spatial=NATURAL_SPATIAL),

@@ -7,14 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-_INPUT_GAIN = 4
+INPUT_GAIN = 4
 _COUNT_GAIN = 0.2  # counts start within one arc of the cosine; if they scatter over many, training blanks them
 _VOTE_GAIN = 3  # lets the votes grow faster than the other parameters that Adam trains
 _BLOCK = 4
 _CELL = 8  # canvases are padded to whole cells, so that their edges all look alike
 
 
-def _convolution(inputs: int, outputs: int, kernel: int, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
+def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
     layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False)
     nn.init.normal_(layer.weight, std=gain * math.sqrt(2 / (inputs * kernel**2)))
     return layer
@@ -31,14 +31,14 @@ class _Stem(nn.Module):
 
     def __init__(self, channels: int, first: int, second: int) -> None:
         super().__init__()
-        self.first = nn.Parameter(_convolution(channels, first, 6).weight.detach().flatten(1))
+        self.first = nn.Parameter(convolution(channels, first, 6).weight.detach().flatten(1))
         self.second = nn.Conv2d(4 * first, second, 2, bias=False)
         nn.init.kaiming_normal_(self.second.weight)
         # Puts a 6×6 kernel at each of its four places in a window of 8×8 pixels.
         taps = torch.eye(channels * 36).view(-1, channels, 6, 6)
         windows = torch.stack([functional.pad(taps, (x, 2 - x, y, 2 - y)) for y in (0, 2) for x in (0, 2)])
         phases = functional.pixel_unshuffle(windows, _BLOCK).movedim(2, -1).flatten(2)
-        self.register_buffer("phases", _INPUT_GAIN * phases, persistent=False)
+        self.register_buffer("phases", INPUT_GAIN * phases, persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         kernel = (self.first @ self.phases).view(self.second.in_channels, 2, 2, -1).movedim(-1, 1)
@@ -51,21 +51,54 @@ class _Stem(nn.Module):
 class _Residual(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.layer = _convolution(width, width, 3, gain=0.5)
+        self.layer = convolution(width, width, 3, gain=0.5)
 
     def forward(self, features: Tensor) -> Tensor:
         return features + self.layer(features).relu_()
 
 
-class CountingNet(nn.Module):
+class Counter(nn.Module):
+    """The head that reads counts, for any trunk that makes them.
+
+    unmixed: if above 0, a matrix turns the counts into this many before they vote.
+    """
+
+    any_size = True
+    width: int  # of the features that the types are read from
+
+    def __init__(self, classes: int, types: int, unmixed: int = 0) -> None:
+        super().__init__()
+        self.unmixing = nn.Parameter(torch.eye(unmixed, types)) if unmixed else None
+        self.log_scale = nn.Parameter(torch.zeros(unmixed or types))
+        self.votes = nn.Parameter(torch.zeros(classes, unmixed or types))
+        self.prior = nn.Parameter(torch.zeros(classes))
+
+    def counts(self, images: Tensor) -> Tensor:
+        """(batch, types)"""
+        raise NotImplementedError
+
+    def pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The features summed over each image, and the counts."""
+        raise NotImplementedError
+
+    def decide(self, counts: Tensor) -> Tensor:
+        """Each channel votes by a cosine of its count, which is the same for every even number."""
+        # Not matrix products, which mixed precision would round.
+        counts = counts if self.unmixing is None else (counts[:, None] * self.unmixing).sum(-1)
+        waves = torch.cos(math.pi * counts * self.log_scale.exp())
+        return _VOTE_GAIN * (waves[:, None] * self.votes).sum(-1) + self.prior
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.decide(self.counts(images))
+
+
+class CountingNet(Counter):
     """Black gives exactly zero in every layer, so a count depends on the symbols and not on the canvas.
 
     widths: the channels at 2, 4 and 8 pixels to a cell.
     depths: the residual layers at 4 and at 8 pixels to a cell.
     types: the channels that are summed into counts.
     """
-
-    any_size = True
 
     def __init__(
         self,
@@ -75,40 +108,36 @@ class CountingNet(nn.Module):
         widths: Sequence[int] = (32, 64, 128),
         depths: Sequence[int] = (1, 1),
         types: int = 64,
+        unmixed: int = 0,
     ) -> None:
-        super().__init__()
+        super().__init__(classes, types, unmixed)
         (first, fine, coarse), (fine_depth, coarse_depth) = widths, depths
         self.trunk = nn.Sequential(
             _Stem(channels, first, fine),
             *(_Residual(fine) for _ in range(fine_depth)),
-            _convolution(fine, coarse, 4, stride=2),
+            convolution(fine, coarse, 4, stride=2),
             nn.ReLU(inplace=True),
             *(_Residual(coarse) for _ in range(coarse_depth)),
         )
-        self.types = nn.Linear(coarse, types)
+        self.width, self.types = coarse, nn.Linear(coarse, types)
         nn.init.zeros_(self.types.bias)
-        self.log_scale = nn.Parameter(torch.zeros(types))
-        self.votes = nn.Parameter(torch.zeros(classes, types))
-        self.prior = nn.Parameter(torch.zeros(classes))
 
-    def features(self, images: Tensor) -> Tensor:
+    def _features(self, images: Tensor) -> Tensor:
         """(batch, rows, columns, width), with a cell for every 8 pixels."""
         return self.trunk(images).movedim(1, -1)
 
-    def count(self, features: Tensor) -> Tensor:
+    def _count(self, features: Tensor) -> Tensor:
         """Sums of the type map, less what blank cells give."""
         sums = self.types(features).relu().sum((1, 2), dtype=torch.float32)
         blank = features.shape[1] * features.shape[2] * self.types.bias.to(features.dtype).relu().float()
         return _COUNT_GAIN * (sums - blank)
 
-    def decide(self, counts: Tensor) -> Tensor:
-        """Each channel votes by a cosine of its count, which is the same for every even number."""
-        waves = torch.cos(math.pi * counts * self.log_scale.exp())
-        # Not a matrix product, which mixed precision would round.
-        return _VOTE_GAIN * (waves[:, None] * self.votes).sum(-1) + self.prior
+    def counts(self, images: Tensor) -> Tensor:
+        return self._count(self._features(images))
+
+    def pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        features = self._features(images)
+        return features.sum((1, 2), dtype=torch.float32), self._count(features)
 
     def type_maps(self, images: Tensor) -> Tensor:
-        return self.types(self.features(images)).relu().movedim(-1, 1)
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.decide(self.count(self.features(images)))
+        return self.types(self._features(images)).relu().movedim(-1, 1)

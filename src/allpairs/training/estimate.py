@@ -4,6 +4,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
+from allpairs.models.sparse import SparseCountingNet
 from allpairs.tasks import Task
 from allpairs.training.config import Config
 
@@ -12,6 +13,7 @@ _FLOPS_PER_CORE, _FLOPS_PER_MULTIPROCESSOR, _FLOPS_ELSEWHERE = 45e9, 1.2e12, 1e1
 _STEP_OVERHEAD_SECONDS = {"cpu": 3e-3, "cuda": 4e-4}
 _PASSES_PER_STEP = 3  # forward, and backward to inputs and weights
 _VIEWS_COST = 0.85
+_PIXELS_A_SPARSE_SYMBOL_COSTS = 55
 
 
 def estimated_seconds(config: Config, model: nn.Module, task: Task, device: torch.device) -> float:
@@ -19,13 +21,17 @@ def estimated_seconds(config: Config, model: nn.Module, task: Task, device: torc
     limit = 60 * (config.request.minutes or float("inf"))
     if config.sample_budget is None:
         return limit
+    sparse = isinstance(model, SparseCountingNet) and model.fits_tiles and device.type == "cpu" and task.objects > 0
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
-        model(torch.zeros(1, task.channels, task.size, task.size))
-    area, start = 0.0, 0.0
-    for stage in config.stages:
-        area += (stage.until - start) * ((stage.size or task.size) / task.size) ** 2 / stage.candidates
-        start = stage.until
-    flops = _PASSES_PER_STEP * counter.get_total_flops() * (area + _VIEWS_COST * config.recipe.agreement_until)
+        # An input that wants a gradient takes the sparse model through torch's operations, which can be counted.
+        model(torch.zeros(1, task.channels, task.size, task.size, requires_grad=isinstance(model, SparseCountingNet)))
+    pixels, start = 0.0, 0.0
+    for stage, (first, *_) in zip(config.stages, config.stage_tasks(), strict=True):
+        scene = _PIXELS_A_SPARSE_SYMBOL_COSTS * first.objects if sparse else first.size**2
+        pixels += max(stage.until - start, 0) * scene / stage.candidates
+        start = max(stage.until, start)
+    scenes = pixels / task.size**2 * (1 + _VIEWS_COST * config.recipe.agreement_until)
+    flops = _PASSES_PER_STEP * counter.get_total_flops() * scenes
     if device.type == "cuda":
         rate = _FLOPS_PER_MULTIPROCESSOR * torch.cuda.get_device_properties(device).multi_processor_count
     else:

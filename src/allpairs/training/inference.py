@@ -9,6 +9,7 @@ from torch import nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from allpairs.data.tensors import model_input
+from allpairs.models.sparse import threads_lent_to
 from allpairs.training.scoring import Predictor
 
 _PIXELS_AT_ONCE = {"cpu": 2**19}  # few enough to stay in the cache
@@ -26,7 +27,7 @@ def predictor(model: nn.Module, device: torch.device) -> Predictor:
     def predict(images: np.ndarray) -> np.ndarray:
         pixels = _PIXELS_AT_ONCE.get(device.type, _PIXELS_AT_ONCE_ELSEWHERE)
         chunks = torch.tensor(images, device=device).split(max(pixels // images[0].size, 1))
-        with _exact_float32():
+        with _exact_float32(), threads_lent_to(model, device):
             return torch.cat([model(model_input(chunk)) for chunk in chunks]).float().cpu().numpy()
 
     return predict

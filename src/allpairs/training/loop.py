@@ -12,6 +12,7 @@ import torch
 from allpairs.files import write_bytes
 from allpairs.hardware import device_name
 from allpairs.models import count_parameters
+from allpairs.models.sparse import threads_lent_to
 from allpairs.training.folder import STATE
 from allpairs.training.inference import evaluating, predictor
 from allpairs.training.journal import Clock, Journal, next_point
@@ -32,12 +33,16 @@ class Training:
         self.folder, self.task = journal.folder, journal.task
         self.team, self.model = learner.team, learner.objective.model
         self.clock, self.startup = Clock(), Clock(time.perf_counter() - began)
-        self._saved_at = time.monotonic()
+        self._saved_at, self._hardware = time.monotonic(), device_name(self.team.device)
 
     def run(self, estimated_seconds: float) -> dict[str, Any]:
         learner, clock = self.learner, self.clock
         self._resume()
-        with deferred_signals() as signals, self._watched(estimated_seconds):
+        with (
+            deferred_signals() as signals,
+            self._watched(estimated_seconds),
+            threads_lent_to(self.model, self.team.device),
+        ):
             due = next_point(learner.samples)
             clock.start()
             while True:
@@ -85,9 +90,8 @@ class Training:
     def _watched(self, estimated_seconds: float) -> Iterator[None]:
         with ExitStack() as stack:
             for watcher in self.watchers:
-                device, parameters = device_name(self.team.device), count_parameters(self.model)
-                config, samples = self.journal.config, self.learner.samples
-                watcher.started(Start(self.folder.path, config, device, parameters, samples, estimated_seconds))
+                config, parameters, samples = self.journal.config, count_parameters(self.model), self.learner.samples
+                watcher.started(Start(self.folder.path, config, self._hardware, parameters, samples, estimated_seconds))
                 stack.callback(watcher.ended)
             yield
 
@@ -128,7 +132,7 @@ class Training:
                 predict,
                 parameters=count_parameters(self.model),
                 startup_seconds=round(self.startup.seconds, 3),
-                device=device_name(self.team.device),
+                device=self._hardware,
                 ranks=self.team.ranks,
                 torch_version=str(torch.__version__),
             )

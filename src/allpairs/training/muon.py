@@ -6,25 +6,42 @@ padded into one stack on a GPU, since zeros pass through the iteration unchanged
 
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import reduce
 from typing import Any
 
 import torch
 from torch import Tensor
 
-_COEFFICIENTS = (3.4445, -4.7750, 2.0315)
+_A, _B, _C = 3.4445, -4.7750, 2.0315
 _ITERATIONS = 5
 _MOST_ROWS_TO_PAD = 256
+_WIDE = 2  # from this many columns to a row, it pays to iterate on the Gram matrix
+
+
+def _next_factor(gram: Tensor) -> Tensor:
+    """A Newton–Schulz step multiplies by this, plus `_A` times the identity."""
+    return torch.baddbmm(gram, gram, gram, beta=_B, alpha=_C)
 
 
 def orthogonalised(stack: Tensor) -> Tensor:
     """Push the singular values of each wide matrix towards 1 with Newton–Schulz steps."""
-    a, b, c = _COEFFICIENTS
     stack = stack / torch.linalg.vector_norm(stack, dim=(1, 2), keepdim=True).clamp(min=1e-12)
+    if stack.is_cpu and stack.shape[2] >= _WIDE * stack.shape[1]:
+        return _all_factors(stack @ stack.mT) @ stack
     stack = stack.bfloat16() if stack.is_cuda else stack
     for _ in range(_ITERATIONS):
-        gram = stack @ stack.mT
-        stack = torch.baddbmm(stack, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), stack, beta=a)
+        stack = torch.baddbmm(stack, _next_factor(stack @ stack.mT), stack, beta=_A)
     return stack
+
+
+def _all_factors(gram: Tensor) -> Tensor:
+    """The product of the steps, from the small Gram matrix alone. It squares rounding errors, so needs float32."""
+    factors: list[Tensor] = []
+    for _ in range(_ITERATIONS):
+        gram = factors[-1] @ gram @ factors[-1] if factors else gram
+        factors.append(_next_factor(gram))
+        factors[-1].diagonal(dim1=1, dim2=2).add_(_A)
+    return reduce(torch.bmm, factors)
 
 
 def _memory_order(tensor: Tensor) -> Tensor:

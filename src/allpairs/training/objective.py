@@ -11,7 +11,7 @@ from torch.nn import functional
 from allpairs.data.augment import augment
 from allpairs.data.tensors import model_input
 from allpairs.errors import AllPairsError
-from allpairs.models.counting import CountingNet
+from allpairs.models.counting import Counter
 from allpairs.models.dense import TwoStage
 from allpairs.tasks import NaturalImages, Pentomino, Task
 from allpairs.training.agreement import PROJECTED, agreement_loss, two_views
@@ -37,9 +37,9 @@ class Objective(nn.Module):
         if recipe.hints and not (isinstance(model, TwoStage) and isinstance(task, Pentomino)):
             raise AllPairsError("hints are for the two-stage model on Pentomino")
         if recipe.agreement_until:
-            if not isinstance(model, CountingNet):
+            if not isinstance(model, Counter):
                 raise AllPairsError("agreement_until is for the fast model, whose counts it compares")
-            self.projection = nn.Linear(model.types.in_features, PROJECTED, bias=False)
+            self.projection = nn.Linear(model.width, PROJECTED, bias=False)
         self.mixed_precision = team.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
     def forward(self, shown: Shown, rows: int, agreement: bool) -> tuple[Tensor, Tensor]:
@@ -71,11 +71,9 @@ class Objective(nn.Module):
 
     def _with_agreement(self, images: Tensor, rows: int) -> tuple[Tensor, Tensor | float]:
         model = self.model
-        assert isinstance(model, CountingNet)
+        assert isinstance(model, Counter)
         with self._autocast():
-            counts = model.count(model.features(images))
-            features = model.features(two_views(images, self.recipe.agreement_gap))
-            view_counts = model.count(features)
-        view_features = self.projection(features.sum((1, 2), dtype=torch.float32))
-        parts = view_features.unflatten(0, (-1, 2)), view_counts.unflatten(0, (-1, 2)), counts
+            counts = model.counts(images)
+            features, view_counts = model.pooled(two_views(images, self.recipe.agreement_gap))
+        parts = self.projection(features).unflatten(0, (-1, 2)), view_counts.unflatten(0, (-1, 2)), counts
         return model.decide(counts), agreement_loss(*(self.team.whole_batch(part, rows) for part in parts))

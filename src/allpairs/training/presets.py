@@ -6,7 +6,6 @@ from typing import Any
 
 from allpairs.data.curriculum import Stage
 from allpairs.tasks import AllPairs, Histogram, NaturalImages, Pentomino, Task
-from allpairs.tasks.all_pairs import smallest_side
 from allpairs.training.recipe import Recipe
 
 
@@ -30,15 +29,21 @@ def paper(task: Task, large: bool) -> Preset:
 
 
 _MUON = Recipe(2, 500, "muon", lr=0.007, vector_lr=7e-4, weight_decay=0.05, warmup_steps=50, decay=0.7)
-_SMALL_MODEL = {"widths": [16, 24, 48], "depths": [0, 1]}
+_SMALL_MODEL = {"sparse": True}
 _WIDE_MODEL = {"widths": [32, 96, 192], "depths": [1, 2], "types": 192}
 _PAPERS_LARGEST = 8
 
 # Rungs of the curriculum: the numbers of pairs that are mixed, their canvas, and where the rung ends. Odd and even
 # numbers are mixed, or else half a count for every symbol would pass as none. Small canvases are cheap.
 _GATED_RUNGS = (((1,), 32, 0.35), ((1, 2), 40, 0.45))
-_CPU_RUNGS = (((2,), 40, 0.75), ((2, 3), 48, 0.92), ((3, 4), 64, 0.96))
+_CPU_RUNGS = (((2,), 40, 0.65), ((2, 3), 48, 0.85), ((3, 4), 64, 0.92))
 _GPU_RUNGS = (((3, 4), 64, 0.65), ((6, 7), 88, 0.92))
+
+
+def _sparse_model(task: AllPairs) -> dict[str, Any]:
+    if task.alphabet <= 4:
+        return _SMALL_MODEL
+    return _SMALL_MODEL | {"widths": [32, 64, 96], "types": 64 if task.alphabet <= _PAPERS_LARGEST else 192}
 
 
 def _curriculum(task: AllPairs, large: bool) -> tuple[Stage, ...]:
@@ -47,7 +52,7 @@ def _curriculum(task: AllPairs, large: bool) -> tuple[Stage, ...]:
 
     gate = 0.95 if task.alphabet <= _PAPERS_LARGEST else 0.98
     rungs = [(*rung, gate) for rung in _GATED_RUNGS] + [(*rung, None) for rung in (_GPU_RUNGS if large else _CPU_RUNGS)]
-    last = stage((task.pairs, task.pairs - 1), task.size if large else smallest_side(task.pairs) + 2 * task.pairs)
+    last = stage((task.pairs, task.pairs - 1), task.size)
     if task.pairs > _PAPERS_LARGEST:  # fewer types give large counts, so that the cosines keep their period
         fewer = (f"{task.pairs}-{alphabet}" for alphabet in (2, 4, 9) if alphabet < task.alphabet)
         last = replace(last, tasks=(*2 * last.tasks, *fewer))
@@ -61,12 +66,8 @@ def fast(task: Task, large: bool) -> Preset:
     recipe = replace(_MUON, stages=_curriculum(task, large), replay_from=0.03, replay_share=0.4)
     effort = min(task.pairs, 18) * task.alphabet
     if not large:
-        recipe = replace(
-            recipe, samples=100_000 * max(effort // 2 - 1, 7), batch_size=100, lr=0.01, weight_decay=0.1, decay=0.6
-        )
-        return Preset(
-            recipe, "fast", _SMALL_MODEL if task.alphabet <= 4 else {"widths": [16, 48, 96], "depths": [0, 2]}
-        )
+        recipe = replace(recipe, samples=100_000 * (effort + 1), batch_size=200, lr=0.015, weight_decay=0.1, decay=0.6)
+        return Preset(recipe, "fast", _sparse_model(task))
     if max(task.pairs, task.alphabet) <= _PAPERS_LARGEST:
         return Preset(replace(recipe, samples=1_000_000 * max(effort // 16, 2)), "fast")
     return Preset(replace(recipe, samples=1_000_000 * (6 + effort // 20), batch_size=1000), "fast", _WIDE_MODEL)
@@ -87,8 +88,9 @@ def strict(task: Task, large: bool) -> Preset:
     recipe = replace(
         _MUON, samples=samples, agreement_until=agreement, agreement_gap=gap, replay_from=agreement, replay_share=0.4
     )
-    options = {"types": 64 if task.alphabet <= _PAPERS_LARGEST else 192}
-    return Preset(recipe, "fast", options if large else options | {"widths": [16, 32, 64], "depths": [0, 2]})
+    if not large:
+        return Preset(recipe, "fast", _sparse_model(task))
+    return Preset(recipe, "fast", {"types": 64 if task.alphabet <= _PAPERS_LARGEST else 192})
 
 
 RECIPES: dict[str, Callable[[Task, bool], Preset]] = {"fast": fast, "strict": strict, "paper": paper, "plain": plain}

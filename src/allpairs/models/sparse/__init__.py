@@ -1,0 +1,97 @@
+"""The fast model for a CPU: its layers exist only where there is ink, which is a fifth to a third of the cells."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from allpairs.models.counting import INPUT_GAIN, Counter, convolution
+from allpairs.models.sparse.cells import PATCH, PATCH_COLUMNS, PATCH_MARGIN
+from allpairs.models.sparse.passes import SummedLayers, is_residual, last_cell, stride
+from allpairs.models.sparse.product import WIDEST_TILE
+
+_COUNT_GAIN = 0.1
+
+
+class SparseCountingNet(Counter):
+    """Every layer's output is zero in the cells without ink (Graham & van der Maaten, 2017).
+
+    widths: the channels at 2, 4, 8, … pixels to a cell.
+    depths: the residual layers at 4, 8, … pixels to a cell.
+    types: the channels that are summed into counts.
+    The quick kernels need widths and types that are multiples of 32.
+    """
+
+    def __init__(
+        self,
+        channels: int,
+        size: int,
+        classes: int,
+        widths: Sequence[int] = (32, 32, 64),
+        depths: Sequence[int] = (1, 1),
+        types: int = 64,
+    ) -> None:
+        super().__init__(classes, types)
+        first = convolution(channels, widths[0], PATCH).weight.detach()
+        self.first, self.first_bias = nn.Parameter(first), nn.Parameter(torch.zeros(widths[0]))
+        self.layers = nn.ParameterList()
+        for inputs, width, depth in zip(widths[:-1], widths[1:], depths, strict=True):
+            self.layers.append(convolution(inputs, width, 4).weight)
+            self.layers.extend(convolution(width, width, 3, gain=0.5).weight for _ in range(depth))
+        self.layers.append(nn.Conv2d(widths[-1], types, 1).weight)
+        self.width, self.threads = widths[-1], 1
+        self.fits_tiles = channels == 1 and not any(each % WIDEST_TILE for each in (*widths, types))
+
+    def _maps(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        """The last features and the types, by torch's own convolutions over the whole canvas."""
+        cell = last_cell([weight.shape[2] for weight in self.layers])
+        images = functional.pad(images, (0, -images.shape[3] % cell, 0, -images.shape[2] % cell))
+        inked = functional.max_pool2d((images != 0).any(1, keepdim=True).to(images.dtype), 2)
+        features = functional.conv2d(images, INPUT_GAIN * self.first, self.first_bias, 2, PATCH_MARGIN).relu()
+        features = features * inked.to(features.dtype)
+        for weight in self.layers:
+            side, inputs = weight.shape[2], features
+            inked = functional.max_pool2d(inked, stride(side))
+            features = functional.conv2d(inputs, weight, None, stride(side), (side - 1) // 2).relu()
+            features = features * inked.to(features.dtype)
+            features = inputs + features if is_residual(side) else features
+        return inputs, features
+
+    def _skips_black(self, images: Tensor) -> bool:
+        """Our kernels serve plain calls on a CPU. Any other gets the same function from torch."""
+        traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
+        plain = images.is_cpu and images.dtype == self.first.dtype == torch.float32 and not images.requires_grad
+        return self.fits_tiles and not traced and plain and images.ndim == 4 and images.shape[1] == 1
+
+    def pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        if self._skips_black(images):
+            first = torch.cat([INPUT_GAIN * self.first.flatten(1), self.first_bias[:, None]], 1)
+            first = functional.pad(first, (0, PATCH_COLUMNS - first.shape[1]))[..., None, None]
+            features, types = SummedLayers.apply(images, self.threads, torch.is_grad_enabled(), first, *self.layers)
+        else:
+            features, types = (each.sum((2, 3), dtype=torch.float32) for each in self._maps(images))
+        return features, _COUNT_GAIN * types
+
+    def counts(self, images: Tensor) -> Tensor:
+        return self.pooled(images)[1]
+
+    def type_maps(self, images: Tensor) -> Tensor:
+        return self._maps(images)[1]
+
+
+@contextmanager
+def threads_lent_to(model: nn.Module, device: torch.device) -> Iterator[None]:
+    """Torch's threads spin between its operations and would starve the kernels', so it keeps only one meanwhile."""
+    if not (isinstance(model, SparseCountingNet) and model.fits_tiles and device.type == "cpu"):
+        yield
+        return
+    own, torchs = model.threads, torch.get_num_threads()
+    model.threads = max(own, torchs)
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        model.threads = own
+        torch.set_num_threads(torchs)

@@ -1,0 +1,93 @@
+import copy
+
+import pytest
+import torch
+from conftest import python
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional
+
+import allpairs
+from allpairs.models.sparse import SparseCountingNet, threads_lent_to
+from allpairs.tasks.floats import as_floats
+
+SCENES = torch.from_numpy(as_floats(allpairs.task("4-4").batch(50).images))
+
+
+def model_with_votes(**options):
+    torch.manual_seed(0)
+    model = SparseCountingNet(1, 76, 2, **options)
+    model.first_bias.data.normal_(), model.votes.data.normal_()
+    return model
+
+
+def sums_and_gradients(model, images):
+    model.zero_grad()
+    sums = model.pooled(images)
+    sum((each * torch.linspace(-1, 2, each.numel()).view_as(each)).sum() for each in sums).backward()
+    return [*sums, *(each.grad for each in (model.first, model.first_bias, *model.layers))]
+
+
+def assert_close(ours, theirs):
+    for mine, other in zip(ours, theirs, strict=True):
+        assert (mine - other).norm() <= 2e-3 * other.norm()  # a ReLU at zero may fall either way
+
+
+@given(
+    st.tuples(st.integers(1, 5), st.just(1), st.integers(1, 45), st.integers(1, 45)),
+    st.sampled_from([0, 0.02, 0.2, 1]),
+    st.sampled_from([((32, 32), (0,)), ((32, 32, 64), (1, 1)), ((64, 32, 32, 96), (2, 0, 1))]),
+    st.integers(1, 3),
+)
+def test_the_kernels_agree_with_torch(shape, ink, layout, threads):
+    model = model_with_votes(widths=layout[0], depths=layout[1], types=32)
+    images, model.threads = torch.randn(shape) * (torch.rand(shape) < ink), threads
+    assert_close(sums_and_gradients(model, images), sums_and_gradients(copy.deepcopy(model).double(), images.double()))
+
+
+def test_a_batch_of_several_chunks_agrees_with_torch():
+    model = model_with_votes()
+    model.threads = 2
+    assert_close(sums_and_gradients(model, SCENES), sums_and_gradients(model, SCENES.clone().requires_grad_()))
+
+
+def test_the_kernels_stay_in_bounds_on_a_processor_without_wide_vectors(tmp_path, monkeypatch):
+    for name, value in (("BOUNDSCHECK", "1"), ("CPU_NAME", "generic"), ("CACHE_DIR", str(tmp_path))):
+        monkeypatch.setenv(f"NUMBA_{name}", value)
+    script = """if True:
+        from unittest import mock
+        import torch
+        with mock.patch("llvmlite.binding.get_host_cpu_features", dict):
+            from allpairs.models.sparse import SparseCountingNet
+        model = SparseCountingNet(1, 8, 2)
+        for images in (torch.rand(2, 1, 17, 24), torch.zeros(1, 1, 8, 8)):
+            (counts := model.counts(images)).sum().backward()
+            print(torch.allclose(counts, model.counts(images.requires_grad_()), atol=1e-3))
+    """
+    assert python("-c", script).split() == ["True", "True"]
+
+
+def test_symbols_count_the_same_on_any_canvas():
+    model = model_with_votes()
+    assert torch.equal(model.counts(SCENES[:4]), model.counts(functional.pad(SCENES[:4], (16, 5, 8, 33))))
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_saliency_tracing_and_empty_batches_work():
+    model, images = model_with_votes().eval(), SCENES[:2].clone().requires_grad_()
+    model(images)[:, 1].sum().backward()
+    assert images.grad.abs().sum() > 0 and model(SCENES[:0]).shape == (0, 2)
+    exported = torch.export.export(model, (SCENES[:2],)).module()
+    assert torch.allclose(exported(SCENES[2:4]), model(SCENES[2:4]), atol=1e-2)
+
+
+def test_torch_gets_its_threads_back():
+    model, cpu = model_with_votes(), torch.device("cpu")
+    torch.set_num_threads(2)
+    try:
+        with pytest.raises(KeyError), threads_lent_to(model, cpu), threads_lent_to(model, cpu):
+            assert (model.threads, torch.get_num_threads()) == (2, 1)
+            raise KeyError
+        assert (model.threads, torch.get_num_threads()) == (1, 2)
+    finally:
+        torch.set_num_threads(1)
