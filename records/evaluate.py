@@ -1,6 +1,6 @@
 """Scores of kept weights beyond their own test sets, into evaluations.json: python records/evaluate.py [SCENES].
 
-With the default of 20,000 scenes for each task, this takes a minute on a GPU and hours on a CPU.
+With the default of 20,000 scenes for each task, this takes about an hour on one CPU core.
 """
 
 import json
@@ -11,10 +11,9 @@ import allpairs
 
 FILE = Path(__file__).with_name("evaluations.json")
 SCENES = int(sys.argv[1]) if sys.argv[1:] else 20_000
-TASKS = (*(f"{n}-{n}" for n in range(2, 19)), "1-18", "3-9", "18-2")
+TASKS = (*(f"{n}-{n}" for n in range(2, 19)), "1-18", "3-9", "18-2", "64-18")
 WANTED = [
     *(("pretrained", task, SCENES, 0) for task in TASKS),
-    ("pretrained", "64-18", SCENES if SCENES >= 20_000 else SCENES // 20, 0),
     *((f"records/7-7-strict/seed-{seed}", "7-7", 200_000, 20_000) for seed in range(3)),
 ]
 
