@@ -7,6 +7,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import allpairs
+from allpairs.tasks.floats import as_floats
 
 TASK = allpairs.task("4-4")
 
@@ -55,3 +56,14 @@ def test_a_fixed_set_repeats_in_a_new_order():
     first, second = as_bytes(itertools.islice(allpairs.stream("4-4", 10, length=30), 6)).reshape(2, 30, -1)
     assert {*map(bytes, first)} == {*map(bytes, second)} == {image.tobytes() for image in TASK.batch(30).images}
     assert (first != second).any()
+
+
+def test_a_kept_part_of_a_batch_is_never_written_over():
+    stream = allpairs.stream("4-4", 200, threads=1)
+    kept = [next(stream)[0][3, 0].numpy() if n % 3 == 0 else next(stream)[0].zero_().sum() for n in range(18)]
+    assert (np.stack(kept[::3]) == TASK.take(np.arange(3, 3600, 600)).images / np.float32(255)).all()
+
+
+def test_every_byte_becomes_its_quotient():
+    pixels = np.arange(256, dtype=np.uint8).reshape(1, 16, 16)
+    assert (as_floats(pixels)[0] == pixels / np.float32(255)).all()

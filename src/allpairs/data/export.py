@@ -1,6 +1,7 @@
 """Writing scenes to PNG files or to an .npz, in bounded memory and on all cores."""
 
 import json
+import os
 import shutil
 import tempfile
 import zipfile
@@ -15,7 +16,7 @@ import numpy as np
 
 from allpairs.cores import in_slices, usable_cores
 from allpairs.data.image_files import EXPORT_FORMAT_VERSION, LABELS_FILE, ORIGIN_KEY, image_paths
-from allpairs.data.png import PngEncoder
+from allpairs.data.png import PngEncoder, run_length_deflate
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.files import partial_path, refuse_to_overwrite, replacing
 from allpairs.limits import MAX_SCENES
@@ -99,16 +100,17 @@ class Export:
                 for first, batch in self._batches(labels):
                     self._write_pngs(staging, first, batch)
                 for moved in range(1, self.count + 1):
-                    (staging / self._name(moved - 1)).rename(folder / self._name(moved - 1))
+                    os.rename(self._file(staging, moved - 1), self._file(folder, moved - 1))  # noqa: PTH104
         except BaseException:
             for index in range(moved):
-                (folder / self._name(index)).unlink(missing_ok=True)
+                Path(self._file(folder, index)).unlink(missing_ok=True)
             raise
         finally:
             shutil.rmtree(staging)
 
-    def _name(self, index: int) -> str:
-        return f"{index:0{max(len(str(self.count - 1)), 6)}}.png"
+    def _file(self, folder: Path, index: int) -> str:
+        """Not a Path, which takes as long to make as the file does."""
+        return f"{folder}/{index:0{max(len(str(self.count - 1)), 6)}}.png"
 
     def _write_pngs(self, folder: Path, first: int, batch: Batch) -> None:
         encoder = PngEncoder(batch.images, ORIGIN_KEY, self._origin)
@@ -116,7 +118,8 @@ class Export:
         def write(rows: slice) -> None:
             contents = [encoder.encode(row) for row in range(len(batch))[rows]]
             for index, content in enumerate(contents, first + rows.start):
-                (folder / self._name(index)).write_bytes(content)
+                with open(self._file(folder, index), "wb") as file:  # noqa: PTH123
+                    file.write(content)
 
         in_slices(write, len(batch), usable_cores())
 
@@ -128,7 +131,7 @@ class _ParallelDeflate:
         view, parts = memoryview(data), {}
 
         def deflate(span: slice) -> None:
-            compressor = zlib.compressobj(1, zlib.DEFLATED, -zlib.MAX_WBITS)
+            compressor = run_length_deflate(-zlib.MAX_WBITS)
             parts[span.start, span.stop] = compressor.compress(view[span]) + compressor.flush(zlib.Z_SYNC_FLUSH)
 
         in_slices(deflate, len(view), usable_cores())

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +40,7 @@ class Reader:
 
     task: Task  # that the model was trained for
     known_types: int
+    _accepted_origins: set[str] = field(default_factory=set)
 
     def check_task(self, other: Task, source: object) -> None:
         if type(other) is not type(self.task) or (other.name != self.task.name and not other.pairs_up):
@@ -76,8 +77,9 @@ class Reader:
     def image(self, path: Path) -> np.ndarray:
         with _opened(path) as picture:
             self._check_not_tiny(picture.size, path)
-            if ORIGIN_KEY in picture.info:
-                self._check_origin(picture.info[ORIGIN_KEY], path)
+            if (origin := picture.info.get(ORIGIN_KEY)) is not None and origin not in self._accepted_origins:
+                self._check_origin(origin, path)
+                self._accepted_origins.add(origin)
             image = self._pixels(picture, path)
         self._check_ink(image, path)
         return image

@@ -9,6 +9,11 @@ _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR_TYPES = {1: 0, 3: 2}  # by channels
 
 
+def run_length_deflate(window_bits: int) -> "zlib._Compress":
+    """On thin strokes over black, this is both quicker and smaller than a search for matches."""
+    return zlib.compressobj(1, zlib.DEFLATED, window_bits, strategy=zlib.Z_RLE)
+
+
 def _chunk(kind: bytes, content: bytes) -> bytes:
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
 
@@ -24,4 +29,6 @@ class PngEncoder:
         self._end = _chunk(b"IEND", b"")
 
     def encode(self, row: int) -> bytes:
-        return self._start + _chunk(b"IDAT", zlib.compress(self._scanlines[row].data, 1)) + self._end
+        compressor = run_length_deflate(zlib.MAX_WBITS)
+        content = compressor.compress(self._scanlines[row].data) + compressor.flush()
+        return self._start + _chunk(b"IDAT", content) + self._end

@@ -16,6 +16,7 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from allpairs import tasks
 from allpairs.cores import usable_cores
+from allpairs.data.recycling import Recycler
 from allpairs.data.tensors import model_input, moved, pick_device, staged
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.limits import MAX_COUNT, MAX_INDEX, MAX_THREADS
@@ -86,11 +87,12 @@ class Stream(IterableDataset[tuple[Tensor, Tensor]]):
         self._delivered += 1
         return batch
 
-    def _render(self, numbers: np.ndarray) -> list[tuple[Tensor, Tensor]]:
+    def _render(self, numbers: np.ndarray, memory: Recycler) -> list[tuple[Tensor, Tensor]]:
         offsets = numbers[:, None] * self.batch_size + np.arange(self.batch_size)
         positions = np.uint64(self.start) + offsets.astype(np.uint64)
         batch = self.task.take(shuffled(positions.ravel(), self.length, self.seed), self.seed, self.split, threads=1)
-        images = as_floats(batch.images) if self.floats and self.device.type == "cpu" else with_channels(batch.images)
+        converts = self.floats and self.device.type == "cpu"
+        images = as_floats(batch.images, memory.empty()) if converts else with_channels(batch.images)
         parts = (staged(array, self.device).split(self.batch_size) for array in (images, batch.labels))
         return list(zip(*parts, strict=True))
 
@@ -100,11 +102,12 @@ def _prefetched(stream: Stream) -> Iterator[tuple[Tensor, Tensor]]:
     turn, turns = (0, 1) if worker is None else (worker.id, worker.num_workers)
     threads = stream.threads or min(max(usable_cores() // turns, 1), _MOST_DEFAULT_THREADS)
     per_job = max(_BYTES_WORTH_A_JOB // (stream.batch_size * math.prod(stream.task.image_shape)), 1)
+    memory = Recycler((per_job * stream.batch_size, stream.task.channels, stream.task.size, stream.task.size))
     jobs: deque[Future[list[tuple[Tensor, Tensor]]]] = deque()
     with ThreadPoolExecutor(threads, thread_name_prefix="allpairs") as pool:
         for first in itertools.count(0, per_job):
             own = stream._delivered + turn + turns * np.arange(first, first + per_job)
-            jobs.append(pool.submit(stream._render, own * ranks + rank))
+            jobs.append(pool.submit(stream._render, own * ranks + rank, memory))
             for images, labels in jobs.popleft().result() if len(jobs) > threads else ():
                 images = moved(images, stream.device)
                 yield (

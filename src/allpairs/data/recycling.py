@@ -1,0 +1,26 @@
+"""Memory for large batches, used again. Fresh pages cost more than the scenes that fill them."""
+
+import math
+import weakref
+from collections import deque
+
+import numpy as np
+
+_MOST_KEPT = 4
+
+
+class Recycler:
+    """Hands out float32 arrays of one shape. An array's memory comes back only once no view or tensor is left on it."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = shape
+        self._free: deque[np.ndarray] = deque(maxlen=_MOST_KEPT)
+
+    def empty(self) -> np.ndarray:
+        try:
+            memory = self._free.pop()
+        except IndexError:
+            memory = np.empty(math.prod(self.shape), np.float32)
+        lent = np.asarray(memory.data)  # views of a plain view would keep `memory` alive, and not `lent`
+        weakref.finalize(lent, self._free.append, memory)
+        return lent.reshape(self.shape)
