@@ -11,6 +11,7 @@ from PIL import Image
 
 import allpairs
 from allpairs import AllPairsError
+from allpairs.data.haze import without_haze
 from allpairs.data.image_files import Reader, image_paths
 from allpairs.data.label_files import read_labels
 
@@ -49,6 +50,29 @@ def test_images_that_would_mislead(picture, cause):
     picture.save("a.png")
     with pytest.raises(AllPairsError, match=cause):
         READER.image(Path("a.png"))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "quality", "background"), [("jpg", 75, 0), ("jpg", 100, 0), ("webp", 80, 0), ("png", 0, 16)]
+)
+def test_lossy_files_and_dark_grey_canvases_get_the_clean_answers(cli, suffix, quality, background):
+    batch = allpairs.task("6-6").batch(30, split="test")
+    Path("scenes").mkdir()
+    for n, image in enumerate(batch.images):
+        Image.fromarray(np.maximum(image, background)).save(f"scenes/{n}.{suffix}", quality=quality)
+    answers = [line.split("\t")[1] for line in cli("predict", "pretrained", "scenes").out.splitlines()]
+    assert answers == [("false", "true")[label] for label in batch.labels]
+
+
+def test_heavy_compression_is_refused():
+    GREY.save("a.jpg", quality=40)
+    with pytest.raises(AllPairsError, match="too noisy"):
+        READER.image(Path("a.jpg"))
+
+
+@pytest.mark.parametrize("task", ["1-18", "7-7", "symbols", "pentomino"])
+def test_clean_scenes_have_no_haze(task):
+    assert all(without_haze(image, task) is image for image in allpairs.task(task).batch(3000).images)
 
 
 def lines(form, order=range(12), header=""):

@@ -14,6 +14,7 @@ import numpy as np
 from PIL import Image
 
 from allpairs import tasks
+from allpairs.data.haze import MOST_BACKGROUND, without_haze
 from allpairs.errors import AllPairsError
 from allpairs.limits import MAX_BATCH_BYTES, MAX_SIDE
 from allpairs.tasks import Batch, Task
@@ -22,7 +23,7 @@ EXPORT_FORMAT_VERSION = 1
 ORIGIN_KEY = "allpairs"  # the array of an .npz, or the text chunk of a PNG, that says where our export came from
 LABELS_FILE = "labels.csv"
 _SUFFIXES = {".png", ".bmp", ".gif", ".jpg", ".jpeg", ".pgm", ".ppm", ".tif", ".tiff", ".webp"}
-_LEAST_INK, _MOST_BACKGROUND, _LEAST_SIDE = 160, 16, 8
+_LEAST_INK, _LEAST_SIDE = 160, 8
 
 
 def image_paths(folder: Path) -> list[Path]:
@@ -67,7 +68,7 @@ class Reader:
             raise AllPairsError(f"{path} has a side of {min(sides)} pixels; the least is {_LEAST_SIDE}")
 
     def _check_ink(self, image: np.ndarray, source: object) -> None:
-        if self.task.objects and np.count_nonzero(image > _MOST_BACKGROUND) > image.size // 2:
+        if self.task.objects and np.count_nonzero(image > MOST_BACKGROUND) > image.size // 2:
             raise AllPairsError(f"{source} has a light background; symbols must be white on black, so invert it")
         if self.task.objects and image.max() < _LEAST_INK:
             raise AllPairsError(
@@ -82,7 +83,7 @@ class Reader:
                 self._accepted_origins.add(origin)
             image = self._pixels(picture, path)
         self._check_ink(image, path)
-        return image
+        return without_haze(image, path) if self.task.objects else image
 
     def _pixels(self, picture: Image.Image, path: Path) -> np.ndarray:
         if picture.mode.startswith("I"):  # 16 bits, which `convert` would clip

@@ -13,7 +13,7 @@ _FLOPS_PER_CORE, _FLOPS_PER_MULTIPROCESSOR, _FLOPS_ELSEWHERE = 45e9, 1.2e12, 1e1
 _STEP_OVERHEAD_SECONDS = {"cpu": 3e-3, "cuda": 4e-4}
 _PASSES_PER_STEP = 3  # forward, and backward to inputs and weights
 _VIEWS_COST = 0.85
-_PIXELS_A_SPARSE_SYMBOL_COSTS = 55
+_PIXELS_A_SPARSE_SYMBOL_COSTS = 75
 
 
 def estimated_seconds(config: Config, model: nn.Module, task: Task, device: torch.device) -> float:
