@@ -13,6 +13,12 @@ from allpairs.reporting.tables import Table
 
 _HEADLINES = ("7-7-strict", "4-4-strict", "7-7", "18-18", "4-4-cpu")
 _BRIEF = ("task", "track", "solved", "errors by seed", "samples", "seconds", "hardware")
+_EXPERIMENTS = (
+    "ablation",
+    "fixed-set",
+    "equal-budget",
+)  # entries that begin so get a table, and stay off the leaderboard
+_PLAIN = ("entry", "track", "parameters", "samples", "test accuracy", "errors by seed", "seconds", "hardware")
 _BETWEEN_MARKS = re.compile(r"(<!-- records: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -38,8 +44,10 @@ def _evaluations(scores: list[dict[str, str | int]], run: str) -> Table:
 
 def generated_files(checkout: Path) -> dict[Path, str]:
     entries = {entry.name: entry for entry in find_entries([checkout / "records"])}
-    ablations = [entry for name, entry in entries.items() if name.startswith("ablation")]
-    ranked = [entry for entry in entries.values() if entry.task[0].isdigit() and entry not in ablations]
+    experiments = {
+        prefix: [entry for name, entry in entries.items() if name.startswith(prefix)] for prefix in _EXPERIMENTS
+    }
+    ranked = [each for name, each in entries.items() if each.task[0].isdigit() and not name.startswith(_EXPERIMENTS)]
     ranked.sort(key=lambda entry: (entry.track != "strict", -int(entry.task.split("-")[0]), entry.name))
     others = [entry for entry in entries.values() if not entry.task[0].isdigit()]
     headlines = [
@@ -49,12 +57,8 @@ def generated_files(checkout: Path) -> dict[Path, str]:
     tables = {
         "headlines": Table([*_BRIEF, "the paper (strict)"], headlines),
         "leaderboard": results_table(ranked, [column for column in COLUMNS if column != "model"], NOTE),
-        "ablations": results_table(ablations, ("entry", "track", "samples", "test accuracy", "errors by seed"), ""),
-        "other-tasks": results_table(
-            others,
-            ("entry", "track", "parameters", "samples", "test accuracy", "errors by seed", "seconds", "hardware"),
-            "",
-        ),
+        **{prefix: results_table(group, _PLAIN, "") for prefix, group in experiments.items()},
+        "other-tasks": results_table(others, _PLAIN, ""),
         "pretrained": _evaluations(scores, "pretrained"),
         "further-scenes": _evaluations(scores, "records/7-7-strict"),
     }
