@@ -3,6 +3,7 @@
 import itertools
 import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from timing import best_rate
 
 import allpairs
 from allpairs.cores import usable_cores
+from allpairs.data.export import Export
 from allpairs.hardware import processor_name
 from allpairs.reporting.tables import Table
 
@@ -21,6 +23,7 @@ from allpairs.grid_generator import SampleSpec
 spec = SampleSpec({task.pairs}, {task.alphabet}, im_dim={task.size}, min_cell=15, max_cell=18)
 print(best_rate(lambda: spec.blocking_generate(100), 100, seconds=3))
 """
+PNG_FILES = 5000
 
 
 def ours(task, threads, batch_size):
@@ -31,6 +34,12 @@ def ours(task, threads, batch_size):
 def the_authors(task, checkout):
     code = TIME_THE_AUTHORS.format(here=str(Path(__file__).resolve().parent), task=task)
     return float(subprocess.check_output([sys.executable, "-W", "ignore", "-c", code], cwd=checkout))
+
+
+def to_png(task):
+    with tempfile.TemporaryDirectory() as out:
+        folders = (Path(out, str(n)) for n in itertools.count())
+        return best_rate(lambda: Export(task, PNG_FILES).to_pngs(next(folders)), PNG_FILES)
 
 
 def first_scene_seconds():
@@ -45,8 +54,10 @@ if __name__ == "__main__":
         task = allpairs.task(name)
         one, every = ours(task, 1, 512), ours(task, cores, 512 * cores)
         theirs = the_authors(task, sys.argv[1]) if sys.argv[1:] and name in ("4-4", "7-7", "8-8") else None
-        compared = [f"{theirs:,.0f}", f"{one / theirs:,.0f}×"] if theirs else ["", ""]
-        rows.append([name, f"{one:,.0f}", f"{every:,.0f}", *compared])
+        files = to_png(task)
+        compared = [f"{theirs:,.0f}", f"{one / theirs:,.0f}×", f"{files / theirs:,.0f}×"] if theirs else ["", "", ""]
+        rows.append([name, f"{one:,.0f}", f"{every:,.0f}", f"{files:,.0f}", *compared])
     first = min(first_scene_seconds() for _ in range(5))
     note = f"{processor_name()}. A new process has its first scene after {first:.2f} s."
-    print(Table(["task", "one thread", f"{cores} threads", "the authors'", "ratio, one core"], rows, note).markdown())
+    header = ["task", "one thread", f"{cores} threads", "to PNG", "the authors'", "ratio, one core", "ratio, our PNG"]
+    print(Table(header, rows, note).markdown())

@@ -8,6 +8,7 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
 import torch
 from timing import best_rate
 from torch.utils.data import DataLoader
@@ -36,12 +37,26 @@ def drawing(batches, batch_size, count=20):
     return best_rate(lambda: all(True for _ in itertools.islice(batches, count)), count * batch_size, seconds=0.5)
 
 
+def with_memset(task):
+    """What bounds a float32 stream: drawing the scenes, and merely zeroing the memory that their floats would fill."""
+    cores = allpairs.cores.usable_cores()
+    floats = np.empty((cores, 3, 512 * 4 * task.size**2), np.uint8)
+
+    def work(share):
+        for batch in floats[share.start]:
+            task.batch(512, threads=1)
+            batch.fill(0)
+
+    return best_rate(lambda: allpairs.cores.in_slices(work, cores, cores), 512 * 3 * cores, seconds=0.3)
+
+
 def loaders(scratch):
     for task in TASKS:
         one, every = bare(task, 1), bare(task, None)
         torch.set_num_threads(1)
         yield "dataset, DataLoader", label(task), drawing(iter(DataLoader(allpairs.dataset(task), 128, True)), 128), one
         yield "stream, float32", label(task), drawing(allpairs.stream(task, 512), 512), every
+        yield "generator and memset", label(task), with_memset(task), every
         yield "stream, uint8", label(task), drawing(allpairs.stream(task, 512, dtype=torch.uint8), 512), every
         yield "one scene", label(task), best_rate(lambda task=task: [task.take([n]) for n in range(200)], 200, 0.2), one
 

@@ -10,14 +10,16 @@ import torch
 import allpairs
 from allpairs.data.tensors import pick_device
 from allpairs.hardware import device_name
+from allpairs.models.sparse import threads_lent_to
 from allpairs.reporting.tables import Table
 from allpairs.training.stepper import Stepper
 
 STEADY = {"stages": [], "agreement_until": 0}  # the task's own canvas throughout
+UNMASKED = {"sparse": False, "widths": [32, 32, 64]}  # the sparse model's layers, over the whole canvas
 GPU = pick_device().type != "cpu"
 CASES = {
-    "fast": {"task": "4-4", "samples": 1_500_000 if GPU else 20_000, "recipe_options": STEADY},
-    "fast, 11-6": {"task": "11-6", "samples": 300_000 if GPU else 4000, "recipe_options": STEADY},
+    "fast": {"task": "4-4", "samples": 1_500_000 if GPU else 60_000, "recipe_options": STEADY},
+    "fast, 11-6": {"task": "11-6", "samples": 300_000 if GPU else 12_000, "recipe_options": STEADY},
     "typenet": {"task": "4-4", "recipe": "paper", "samples": 90_000 if GPU else 160, "batch_size": 600 if GPU else 16},
     "resnet18": {
         "task": "5-5",
@@ -26,10 +28,14 @@ CASES = {
         "batch_size": 256 if GPU else 64,
     },
     "dense": {"task": "pentomino", "model": "dense", "samples": 512_000},
+    "compact": {"task": "symbols", "model": "compact", "samples": 512_000 if GPU else 2560},
+    "relational": {"task": "3-9", "model": "relational", "samples": 64_000 if GPU else 640, "batch_size": 64},
 }
 if GPU:
     CASES["fast, batch 1000"] = CASES["fast"] | {"batch_size": 1000}
     CASES["typenet, compiled"] = CASES["typenet"] | {"recipe_options": {"compile": True}}
+else:
+    CASES["fast, not sparse"] = CASES["fast"] | {"samples": 10_000, "model_options": UNMASKED}
 
 
 def wait():
@@ -49,12 +55,13 @@ def rates(options):
         result = allpairs.train(**options, out=out, eval_samples=100)
     rows = last[2]
     steps = max(result.samples // rows // 4, 3)
-    wait()
-    began = time.perf_counter()
-    for _ in range(steps):
-        step(*last)
-    wait()
-    bare = rows * steps / (time.perf_counter() - began)
+    with threads_lent_to(last[0].objective.model, pick_device()):
+        wait()
+        began = time.perf_counter()
+        for _ in range(steps):
+            step(*last)
+        wait()
+        bare = rows * steps / (time.perf_counter() - began)
     timed_samples = result.samples - 3 * rows * GPU  # a GPU's first three steps count as start-up
     return timed_samples / result.train_seconds, bare, result.startup_seconds
 

@@ -24,7 +24,7 @@ from allpairs.quantities import parse_count
 from allpairs.tasks.floats import as_floats, with_channels
 from allpairs.tasks.shuffle import shuffled
 
-_BYTES_WORTH_A_JOB = 2**20
+_BYTES_WORTH_A_JOB = 2**22
 _MOST_DEFAULT_THREADS = 16  # each holds a batch ready
 
 

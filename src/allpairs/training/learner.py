@@ -2,7 +2,9 @@
 
 import math
 from collections import deque
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -34,9 +36,9 @@ class Learner:
         tasks = config.stage_tasks(getattr(objective.task, "data_dir", None))
         self.length = request.train_set or tasks[0][0].length("train")
         self.feed = Feed(config.stages, tasks, request.seed, self.length, recipe.hints, team.rank, team.ranks)
-        threads = 1 if team.device.type == "cpu" else min(max(usable_cores() - 1, 1), _MOST_FEED_THREADS)
+        threads = min(max(usable_cores() - 1, 1), _MOST_FEED_THREADS)
         self._threads = ThreadPoolExecutor(threads, thread_name_prefix="allpairs")
-        self._scenes: deque[Future[Shown]] = deque()
+        self._scenes: deque[Callable[[], Shown]] = deque()
         self._unheard: list[tuple[Plan, Tensor]] = []
         self._device_seeded = False
         self.samples = 0
@@ -61,8 +63,13 @@ class Learner:
     def next_scenes(self, seconds: float) -> Shown:
         self.planner.plan_ahead(self._time_spent(seconds))
         for n in range(len(self._scenes), len(self.planner.pending)):
-            self._scenes.append(self._threads.submit(self._render, self.planner.pending[n]))
-        return self._scenes[0].result()
+            self._scenes.append(self._ordered(self.planner.pending[n]))
+        return self._scenes[0]()
+
+    def _ordered(self, plan: Plan) -> Callable[[], Shown]:
+        """On a CPU the model has every core, so a thread that drew ahead would only hold it up."""
+        render = partial(self._render, plan)
+        return cache(render) if self.team.device.type == "cpu" else self._threads.submit(render).result
 
     def is_warm(self, seconds: float) -> bool:
         return self.stepper.is_warm(self.next_scenes(seconds), self._agrees(seconds))
