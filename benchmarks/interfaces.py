@@ -6,6 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -76,18 +77,16 @@ def exports(scratch):
 
 def inference(scratch):
     torch.set_num_threads(allpairs.cores.usable_cores())
-    task, trained = TASKS[1], TrainedModel(STORED_RUN, device="cpu")
+    task = TASKS[1]
     Export(task, 10_000).to_pngs(scratch / "files")
     images = torch.from_numpy(as_floats(task.batch(64).images))
-    with torch.no_grad():
-        forward = best_rate(lambda: trained.module(images), 64)
-    yield "evaluate", label(task), 5000 / timed(trained.score_task, task, 5000), forward
-    yield (
-        "predict 10,000 files",
-        label(task),
-        10_000 / timed(list, trained.classify(image_paths(scratch / "files"))),
-        forward,
-    )
+    for name, run in (("7-7-strict", STORED_RUN), ("pretrained", "pretrained")):
+        trained, on = TrainedModel(run, device="cpu"), f"{label(task)}, {name}"
+        with torch.no_grad():
+            forward = best_rate(partial(trained.module, images), 64)
+        yield "evaluate", on, 5000 / timed(trained.score_task, task, 5000), forward
+        answers = trained.classify(image_paths(scratch / "files"))
+        yield "predict 10,000 files", on, 10_000 / timed(list, answers), forward
 
 
 def commands(scratch):

@@ -1,6 +1,6 @@
 """Scores of kept weights beyond their own test sets, into evaluations.json: python records/evaluate.py [SCENES].
 
-With the default of 20,000 scenes for each task, this takes about an hour on one CPU core.
+With the default of 20,000 scenes for each task, this takes about an hour on a CPU core.
 """
 
 import json

@@ -21,9 +21,9 @@ def test_every_record_has_ended_and_names_its_command():
         assert run.failure or run.result["track"] == run.config.track()
 
 
-@pytest.mark.parametrize("task", ["2-2", "7-7", "12-12", "18-18", "1-18", "3-9", "18-2"])
+@pytest.mark.parametrize("task", ["2-2", "7-7", "12-12", "18-18", "1-18", "3-9", "18-2", "64-18"])
 def test_the_pretrained_weights(task):
-    assert allpairs.evaluate("pretrained", task, samples=60)["errors"] <= 1
+    assert allpairs.evaluate("pretrained", task, samples=12 if task == "64-18" else 60)["errors"] <= 1
     assert (PRETRAINED / WEIGHTS).stat().st_size <= 5e6
 
 

@@ -11,7 +11,7 @@ from allpairs.reporting.runs import Entry, find_entries
 from allpairs.reporting.scores import COLUMNS, NOTE, results_table, with_interval
 from allpairs.reporting.tables import Table
 
-_HEADLINES = ("7-7-strict", "4-4-strict", "7-7", "18-18", "4-4-cpu")
+_HEADLINES = ("7-7-strict", "4-4-strict", "7-7", "18-18", "4-4-cpu", "7-7-cpu")
 _BRIEF = ("task", "track", "solved", "errors by seed", "samples", "seconds", "hardware")
 _EXPERIMENTS = (
     "ablation",
@@ -25,6 +25,10 @@ _BETWEEN_MARKS = re.compile(r"(<!-- records: ([\w-]+) -->\n).*?(<!-- end -->)", 
 def _in_the_paper(entry: Entry) -> str:
     best = next((row for row in PUBLISHED if row.task == entry.task), None)
     return f"{best.accuracy.split(' ±')[0]} after {best.samples}" if best else "not tried"
+
+
+def _by_number(name: str) -> str:
+    return re.sub(r"\d+", lambda number: number[0].zfill(9), name)
 
 
 def _evaluations(scores: list[dict[str, str | int]], run: str) -> Table:
@@ -45,7 +49,8 @@ def _evaluations(scores: list[dict[str, str | int]], run: str) -> Table:
 def generated_files(checkout: Path) -> dict[Path, str]:
     entries = {entry.name: entry for entry in find_entries([checkout / "records"])}
     experiments = {
-        prefix: [entry for name, entry in entries.items() if name.startswith(prefix)] for prefix in _EXPERIMENTS
+        prefix: [entries[name] for name in sorted(entries, key=_by_number) if name.startswith(prefix)]
+        for prefix in _EXPERIMENTS
     }
     ranked = [each for name, each in entries.items() if each.task[0].isdigit() and not name.startswith(_EXPERIMENTS)]
     ranked.sort(key=lambda entry: (entry.track != "strict", -int(entry.task.split("-")[0]), entry.name))
