@@ -42,6 +42,11 @@ def test_failed_and_crashed_runs_do_not_stop_the_others():
     assert "died" in Path("run/seed-0/failure.txt").read_text()
 
 
+def test_jobs_keep_to_the_threads_that_the_user_allows():
+    (run,) = Launcher("cpu").run([Job(Path("run"), TINY | {"task": "2-2"})], Path("logs"))
+    assert run.result["device"].endswith(", 1 core")
+
+
 def test_submitit_runs_jobs_and_reports_failures():
     jobs = [Job(Path(f"run/{task}").resolve(), TINY | {"task": task}) for task in ("2-2", "2-99")]
     good, bad = Launcher("cpu", cluster="local").run(jobs, Path("logs"))

@@ -21,7 +21,10 @@ def explanation(pairs: Pairs, errors: int, count: int) -> str:
     """A model that has merged two types calls a scene true when just those two are odd."""
     merged = [pair for pair in pairs if pair["scenes"] >= _LEAST_SCENES and error_rate(pair) > 0.5]
     if errors / count > 0.4:
-        return "The model is near chance, so its errors say nothing yet about which types it confuses."
+        return (
+            "The model is near chance, so its errors say nothing yet about which types it confuses. "
+            "Fewer pairs, or the curriculum of --recipe fast, give it an easier start."
+        )
     if merged:
         plateau = 1 - len(merged) / (2 * len(pairs))
         return (

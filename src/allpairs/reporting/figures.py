@@ -75,6 +75,7 @@ def curves(entries: Sequence[Entry], against: str, title: str) -> Figure:
         axes.set_xlim(1, 10)
     elif np.ptp(np.log10(axes.get_xlim())) < 1.2:
         axes.set_xlim(left=axes.get_xlim()[1] / 16)  # so that a labelled tick is in view
+    axes.set_ylim(top=1.02)  # or noise around chance would look like learning
     _legend(figure, lines, [f"{entry.name} ({entry.track})" for entry in drawn])
     return figure
 

@@ -15,7 +15,6 @@ from typing import Any
 
 import torch
 
-from allpairs.cores import usable_cores
 from allpairs.data.tensors import pick_device
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.files import write_text
@@ -81,10 +80,11 @@ class Launcher:
     def _locally(self, jobs: Sequence[Job]) -> list[Run]:
         device = pick_device(self.device)
         gpus = [f"cuda:{n}" for n in range(torch.cuda.device_count())] if str(device) == "cuda" else [str(device)]
-        slots = min(self.jobs or (max(usable_cores() // 2, 1) if device.type == "cpu" else len(gpus)), len(jobs))
+        cores = torch.get_num_threads()  # which heeds OMP_NUM_THREADS; threads that share a core all but stop
+        slots = min(self.jobs or (max(cores // 2, 1) if device.type == "cpu" else len(gpus)), len(jobs))
         idle: queue.Queue[_Worker] = queue.Queue()
         for slot in range(slots):
-            idle.put(_Worker(gpus[slot % len(gpus)], max(usable_cores() // slots, 1)))
+            idle.put(_Worker(gpus[slot % len(gpus)], max(cores // slots, 1)))
         workers = list(idle.queue)
 
         def work(job: Job) -> Run:
