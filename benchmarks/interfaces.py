@@ -34,7 +34,7 @@ def bare(task, threads):
     return best_rate(lambda: task.batch(512, threads=threads), 512, seconds=0.3)
 
 
-def drawing(batches, batch_size, count=20):
+def drawing(batches, batch_size, count=100):  # many more than a stream holds ready
     return best_rate(lambda: all(True for _ in itertools.islice(batches, count)), count * batch_size, seconds=0.5)
 
 
