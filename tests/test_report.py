@@ -87,3 +87,9 @@ def test_the_sentence_names_merged_types_and_their_plateau():
 
 def test_an_error_never_rounds_to_100_percent():
     assert (percent(1 - 1e-7), percent(1)) == ("99.999%", "100%")
+
+
+def test_seeds_in_default_folders_are_named_after_their_setting():
+    for seed in (0, 1):
+        allpairs.train("2-2", **TINY, seed=seed, out=f"runs/2-2_fast_seed-{seed}")
+    assert [entry.name for entry in find_entries([Path("runs")])] == ["2-2_fast"]

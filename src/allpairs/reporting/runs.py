@@ -6,7 +6,6 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
-from os.path import commonpath
 from pathlib import Path
 from typing import Any
 
@@ -122,5 +121,5 @@ def _name(runs: list[Run]) -> str:
     paths = [run.folder.path.resolve() for run in runs]
     if all(map(_is_seed, runs)):
         return paths[0].parent.name
-    shared = commonpath([path.name for path in paths])
+    shared = os.path.commonprefix([path.name for path in paths])  # noqa: RUF071 (of names, not paths)
     return paths[0].name if len(paths) == 1 else shared.removesuffix("seed-").rstrip("_-") or paths[0].parent.name
