@@ -64,6 +64,11 @@ def safe_name(text: str) -> str:
     return re.sub(r"[^\w.-]", "-", text)
 
 
+def number_order(name: str) -> list[int | str]:
+    """A key to sort by, under which 2 comes before 10."""
+    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", name))]
+
+
 def claim_output_folder(folder: Path, purpose: str) -> None:
     """Files in `folder` may be rewritten from now on, so it must be new, empty, or left by the same command."""
     note = folder / "about.txt"

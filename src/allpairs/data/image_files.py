@@ -1,7 +1,6 @@
 """Reading users' images and .npz files into the bytes that a task would give."""
 
 import json
-import re
 import warnings
 import zipfile
 import zlib
@@ -16,6 +15,7 @@ from PIL import Image
 from allpairs import tasks
 from allpairs.data.haze import MOST_BACKGROUND, without_haze
 from allpairs.errors import AllPairsError
+from allpairs.files import number_order
 from allpairs.limits import MAX_BATCH_BYTES, MAX_SIDE
 from allpairs.tasks import Batch, Task
 
@@ -29,10 +29,7 @@ _LEAST_INK, _LEAST_SIDE = 160, 8
 def image_paths(folder: Path) -> list[Path]:
     """In the order of their numbers, so that 2.png comes before 10.png."""
     paths = [path for path in folder.iterdir() if path.suffix.lower() in _SUFFIXES and not path.name.startswith(".")]
-    return sorted(
-        paths,
-        key=lambda path: [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", path.stem.lower()))],
-    )
+    return sorted(paths, key=lambda path: number_order(path.stem.lower()))
 
 
 @dataclass(frozen=True)

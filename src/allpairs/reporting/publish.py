@@ -5,6 +5,7 @@ import re
 import sys
 from pathlib import Path
 
+from allpairs.files import number_order
 from allpairs.reporting.page import RECORDS
 from allpairs.reporting.paper import PUBLISHED
 from allpairs.reporting.runs import Entry, find_entries
@@ -27,10 +28,6 @@ def _in_the_paper(entry: Entry) -> str:
     return f"{best.accuracy.split(' ±')[0]} after {best.samples}" if best else "not tried"
 
 
-def _by_number(name: str) -> str:
-    return re.sub(r"\d+", lambda number: number[0].zfill(9), name)
-
-
 def _evaluations(scores: list[dict[str, str | int]], run: str) -> Table:
     rows = [
         [
@@ -49,7 +46,7 @@ def _evaluations(scores: list[dict[str, str | int]], run: str) -> Table:
 def generated_files(checkout: Path) -> dict[Path, str]:
     entries = {entry.name: entry for entry in find_entries([checkout / "records"])}
     experiments = {
-        prefix: [entries[name] for name in sorted(entries, key=_by_number) if name.startswith(prefix)]
+        prefix: [entries[name] for name in sorted(entries, key=number_order) if name.startswith(prefix)]
         for prefix in _EXPERIMENTS
     }
     ranked = [each for name, each in entries.items() if each.task[0].isdigit() and not name.startswith(_EXPERIMENTS)]

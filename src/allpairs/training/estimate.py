@@ -4,7 +4,7 @@ import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
-from allpairs.models.sparse import SparseCountingNet
+from allpairs.models.sparse import SparseCountingNet, runs_on_kernels
 from allpairs.tasks import Task
 from allpairs.training.config import Config
 
@@ -21,7 +21,7 @@ def estimated_seconds(config: Config, model: nn.Module, task: Task, device: torc
     limit = 60 * (config.request.minutes or float("inf"))
     if config.sample_budget is None:
         return limit
-    sparse = isinstance(model, SparseCountingNet) and model.fits_tiles and device.type == "cpu" and task.objects > 0
+    sparse = runs_on_kernels(model, device) and task.objects > 0
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         # An input that wants a gradient takes the sparse model through torch's operations, which can be counted.
         model(torch.zeros(1, task.channels, task.size, task.size, requires_grad=isinstance(model, SparseCountingNet)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -81,10 +82,14 @@ class SparseCountingNet(Counter):
         return self._maps(images)[1]
 
 
+def runs_on_kernels(model: nn.Module, device: torch.device) -> TypeGuard[SparseCountingNet]:
+    return isinstance(model, SparseCountingNet) and model.fits_tiles and device.type == "cpu"
+
+
 @contextmanager
 def threads_lent_to(model: nn.Module, device: torch.device) -> Iterator[None]:
     """Torch's threads spin between its operations and would starve the kernels', so it keeps only one meanwhile."""
-    if not (isinstance(model, SparseCountingNet) and model.fits_tiles and device.type == "cpu"):
+    if not runs_on_kernels(model, device):
         yield
         return
     own, torchs = model.threads, torch.get_num_threads()
