@@ -9,6 +9,7 @@ from torch.nn import functional
 
 import allpairs
 from allpairs.models.sparse import SparseCountingNet, threads_lent_to
+from allpairs.models.sparse.linear import InkLinear
 from allpairs.tasks.floats import as_floats
 
 SCENES = torch.from_numpy(as_floats(allpairs.task("4-4").batch(50).images))
@@ -91,3 +92,24 @@ def test_torch_gets_its_threads_back():
         assert (model.threads, torch.get_num_threads()) == (1, 2)
     finally:
         torch.set_num_threads(1)
+
+
+@given(st.integers(0, 5), st.sampled_from([8, 100, 256]), st.sampled_from([0, 0.01, 0.03, 0.5]), st.integers(0, 99))
+def test_a_linear_layer_that_skips_black_is_torchs(scenes, pixels, inked, seed):
+    torch.manual_seed(seed)
+    ours, torchs = InkLinear(pixels, 7), torch.nn.Linear(pixels, 7)
+    torchs.load_state_dict(ours.state_dict())
+    images, weights = torch.randn(scenes, pixels) * (torch.rand(scenes, pixels) < inked), torch.randn(scenes, 7)
+    for layer in (ours, torchs):
+        (layer(images) * weights).sum().backward()
+    assert torch.allclose(ours(images), torchs(images), atol=1e-5)
+    assert torch.allclose(ours.weight.grad, torchs.weight.grad, atol=1e-5)
+    assert torch.allclose(ours.bias.grad, torchs.bias.grad, atol=1e-5)
+
+
+def test_pentomino_scenes_need_no_whole_product(monkeypatch):
+    images = torch.tensor(allpairs.task("pentomino").batch(50).images).flatten(1) / 255
+    layer = InkLinear(4096, 32)
+    expected = images @ layer.weight.T + layer.bias
+    monkeypatch.delattr(torch.nn.Linear, "forward")
+    assert torch.allclose(layer(images), expected, atol=1e-5)

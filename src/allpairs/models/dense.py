@@ -6,18 +6,20 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from allpairs.models.layers import dense_stack, start_xavier
+from allpairs.models.sparse.linear import InkLinear
 from allpairs.tasks.pentomino import BLOCK, SPRITE_NAMES
 
 
 def dense(channels: int, size: int, classes: int, widths: Sequence[int] = (32, 64, 12, 32, 8)) -> nn.Module:
     """By default, the paper's generic network."""
-    model = nn.Sequential(nn.Flatten(), dense_stack([channels * size**2, *widths], classes, nn.ELU, norm=True))
+    layers = dense_stack([channels * size**2, *widths], classes, nn.ELU, norm=True, first=InkLinear)
+    model = nn.Sequential(nn.Flatten(), layers)
     start_xavier(model)
     return model
 
 
 def earlier_dense(channels: int, size: int, classes: int) -> nn.Module:
-    return nn.Sequential(nn.Flatten(), dense_stack([channels * size**2, 2050, 11, 1024], classes))
+    return nn.Sequential(nn.Flatten(), dense_stack([channels * size**2, 2050, 11, 1024], classes, first=InkLinear))
 
 
 class TwoStage(nn.Module):

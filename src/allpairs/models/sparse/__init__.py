@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from allpairs.models.counting import INPUT_GAIN, Counter, convolution
+from allpairs.models.sparse.calls import is_plain_call
 from allpairs.models.sparse.cells import PATCH, PATCH_COLUMNS, PATCH_MARGIN
 from allpairs.models.sparse.passes import SummedLayers, is_residual, last_cell, stride
 from allpairs.models.sparse.product import WIDEST_TILE
@@ -61,10 +62,7 @@ class SparseCountingNet(Counter):
         return inputs, features
 
     def _skips_black(self, images: Tensor) -> bool:
-        """Our kernels serve plain calls on a CPU. Any other gets the same function from torch."""
-        traced = torch.compiler.is_compiling() or torch.jit.is_tracing()
-        plain = images.is_cpu and images.dtype == self.first.dtype == torch.float32 and not images.requires_grad
-        return self.fits_tiles and not traced and plain and images.ndim == 4 and images.shape[1] == 1
+        return self.fits_tiles and is_plain_call(images, self.first) and images.ndim == 4 and images.shape[1] == 1
 
     def pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
         if self._skips_black(images):
