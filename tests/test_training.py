@@ -124,14 +124,26 @@ def test_a_gate_takes_effect_a_fixed_number_of_steps_later():
     assert stages.index(1) == 5 + STEPS_AHEAD
 
 
-def test_replays_keep_their_ink_and_label():
-    task, stages = allpairs.task("4-4"), (Stage(("4-4",)),)
+@pytest.mark.parametrize("name", ["4-4", "pentomino", "symbols"])
+def test_replays_keep_their_ink_and_label(name):
+    task, stages = allpairs.task(name), (Stage((name,)),)
     plan = Planner(stages, None, 6, None, 0).plan_ahead(0)[0]._replace(fresh=2)
     original = task.batch(6)
     for step in range(30):
         scenes = Feed(stages, [[task]], 0, None, False).render(plan._replace(step=step))
         assert (scenes.images[:2] == original.images[:2]).all() and (scenes.labels == original.labels).all()
         assert (scenes.images.sum((1, 2)) == original.images.sum((1, 2))).all() and scenes.hints.size == 0
+
+
+@given(st.integers(0, 2**64 - 1))
+def test_a_replayed_pentomino_scene_has_the_same_sprites_in_other_blocks(choice):
+    def blocks(image):
+        return sorted(map(bytes, image.reshape(8, 8, 8, 8).swapaxes(1, 2).reshape(64, 64)))
+
+    task = allpairs.task("pentomino")
+    original, varied = task.batch(1).images, task.batch(1).images
+    task.vary(varied, choice)
+    assert blocks(varied) == blocks(original) and (varied == original).all() == (choice % 64 == 0)
 
 
 def test_errors_are_counted_by_pair_of_odd_types():

@@ -11,8 +11,6 @@ from allpairs.tasks.pentomino import block_hints
 from allpairs.tasks.rng import stream_key
 from allpairs.tasks.shuffle import shuffled
 
-_BLANK_BORDER = 2  # of every All-Pairs scene, so a shift this far loses no ink
-
 
 class Scenes(NamedTuple):
     """All that a learner is shown."""
@@ -45,7 +43,8 @@ class Feed:
                 part = self._easiest(task, stage, positions[rows])
                 images[rows], labels[rows] = part.images, part.labels
         if plan.fresh < len(plan.positions):
-            self._vary(images[len(range(self.rank, plan.fresh, self.ranks)) :], plan.step)
+            replays = images[len(range(self.rank, plan.fresh, self.ranks)) :]
+            tasks[0].vary(replays, int(stream_key("vary", self.seed, plan.step)))
         return Scenes(images, labels, block_hints(batch) if self.hints else np.empty((len(labels), 0), np.int64))
 
     def _easiest(self, task: Task, stage: Stage, positions: np.ndarray) -> Batch:
@@ -59,14 +58,3 @@ class Feed:
             difficulty = batch.images.sum(axis=(1, 2))
         easiest = difficulty.reshape(-1, stage.candidates).argmin(axis=1)
         return batch.rows(np.arange(0, len(batch), stage.candidates) + easiest)
-
-    def _vary(self, replays: np.ndarray, step: int) -> None:
-        """Mirror and shift replayed scenes, which keeps their labels, so that they are not learned by heart."""
-        shifts = 2 * _BLANK_BORDER + 1
-        top, left, down, across = np.unravel_index(
-            int(stream_key("vary", self.seed, step)) % (4 * shifts**2), (shifts, shifts, 2, 2)
-        )
-        inner = slice(_BLANK_BORDER, -_BLANK_BORDER)
-        ink = replays[:, inner, inner][:, :: 1 - 2 * down, :: 1 - 2 * across].copy()
-        replays[:] = 0
-        replays[:, top : top + ink.shape[1], left : left + ink.shape[2]] = ink

@@ -8,7 +8,7 @@ import numpy as np
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.limits import MAX_PAIRS, MAX_SIDE
 from allpairs.tasks.base import Batch, Task
-from allpairs.tasks.scenes import fill_scenes
+from allpairs.tasks.scenes import MARGIN, fill_scenes
 from allpairs.tasks.symbols import SYMBOL_NAMES
 
 _STANDARD_SIDES = {5: 76, 8: 96, 10: 112, 13: 128, 16: 144}  # by the most pairs that each holds
@@ -54,6 +54,15 @@ class AllPairs(Task):
     @property
     def type_names(self) -> tuple[str, ...]:
         return SYMBOL_NAMES[: self.alphabet]
+
+    def vary(self, images: np.ndarray, choice: int) -> None:
+        """Mirrors and shifts."""
+        shifts = 2 * MARGIN + 1
+        top, left, down, across = np.unravel_index(choice % (4 * shifts**2), (shifts, shifts, 2, 2))
+        inner = slice(MARGIN, -MARGIN)
+        ink = images[:, inner, inner][:, :: 1 - 2 * down, :: 1 - 2 * across].copy()
+        images[:] = 0
+        images[:, top : top + ink.shape[1], left : left + ink.shape[2]] = ink
 
     def _fill(self, batch: Batch, indices: np.ndarray, key: np.uint64, split: str) -> None:
         fill_scenes(key, indices, batch.images, batch.labels, batch.types, batch.boxes, self.alphabet)

@@ -101,6 +101,9 @@ class Task(ABC):
         """How often each type occurs in each row of a batch's `types`."""
         return (types[:, :, None] == np.arange(len(self.type_names))).sum(axis=1)
 
+    def vary(self, images: np.ndarray, choice: int) -> None:  # noqa: B027
+        """Change replayed images in place, so that they are not learned by heart, if the task has a symmetry for it."""
+
     @abstractmethod
     def _fill(self, batch: Batch, indices: np.ndarray, key: np.uint64, split: str) -> None:
         """Write every element of `batch`. Runs in several threads at once, on checked input."""

@@ -97,6 +97,11 @@ class Pentomino(Task):
     def type_names(self) -> tuple[str, ...]:
         return SPRITE_NAMES
 
+    def vary(self, images: np.ndarray, choice: int) -> None:
+        """Shifts by whole blocks, wrapping round."""
+        down, across = divmod(choice % BLOCKS_ACROSS**2, BLOCKS_ACROSS)
+        images[:] = np.roll(images, (BLOCK * down, BLOCK * across), (1, 2))
+
     def _fill(self, batch: Batch, indices: np.ndarray, key: np.uint64, split: str) -> None:
         _fill_scenes(key, indices, batch.images.view(np.uint64), batch.labels, batch.types, batch.boxes)
 

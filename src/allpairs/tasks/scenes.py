@@ -8,7 +8,7 @@ from allpairs.tasks.patch import PATCH, lit_pixels, paint
 from allpairs.tasks.rng import coin, other_than, start_scene, uniform
 from allpairs.tasks.symbols import draw_symbol
 
-_MARGIN = 2
+MARGIN = 2  # every scene has a blank border this wide
 _COLLISIONS_PER_ATTEMPT = 40
 _GAP = 2  # no ink of another symbol within this many rows and columns
 
@@ -57,9 +57,9 @@ def _attempt(patch: Record, blocked: np.ndarray, canvas: np.ndarray, types: np.n
     for n in range(len(types)):
         draw_symbol(patch, np.int64(types[n]))  # type: ignore[arg-type]
         mask = lit_pixels(patch)
-        last = len(canvas) - patch.side - _MARGIN
+        last = len(canvas) - patch.side - MARGIN
         while True:
-            top, left = uniform(patch, _MARGIN, last), uniform(patch, _MARGIN, last)
+            top, left = uniform(patch, MARGIN, last), uniform(patch, MARGIN, last)
             if not _collides(mask, blocked, top, left):
                 break
             collisions += 1

@@ -18,15 +18,21 @@ def _from_recipe(recipe: Recipe, parameters: list[nn.Parameter], cuda: bool) -> 
     def rate(value: float) -> Any:
         return torch.tensor(float(value), device=parameters[0].device) if cuda else value  # a graph reads it anew
 
+    def groups(decayed: list[nn.Parameter]) -> list[dict[str, Any]]:
+        if recipe.decay_first_only:
+            return [{"params": decayed[:1]}, {"params": decayed[1:], "weight_decay": 0.0}]
+        return [{"params": decayed}]
+
+    lr, decay = rate(recipe.lr), recipe.weight_decay
     if recipe.optimizer == "adadelta":
-        return [torch.optim.Adadelta(parameters, rate(recipe.lr), weight_decay=recipe.weight_decay, capturable=cuda)]
+        return [torch.optim.Adadelta(groups(parameters), lr, weight_decay=decay, capturable=cuda)]
     if recipe.optimizer != "muon":
         kind = torch.optim.Adam if recipe.optimizer == "adam" else torch.optim.AdamW
-        return [kind(parameters, rate(recipe.lr), weight_decay=recipe.weight_decay, fused=True, capturable=cuda)]
+        return [kind(groups(parameters), lr, weight_decay=decay, fused=True, capturable=cuda)]
     matrices = [each for each in parameters if each.ndim > 1 and len(each) >= _LEAST_MUON_SIDE]
     vectors = [each for each in parameters if all(each is not matrix for matrix in matrices)]
     return [
-        Muon([{"params": matrices}], rate(recipe.lr), recipe.weight_decay),
+        Muon(groups(matrices), lr, decay),
         torch.optim.Adam([{"params": vectors}], rate(recipe.vector_lr), (0.9, 0.99), fused=True, capturable=cuda),
     ]
 

@@ -91,8 +91,8 @@ def on_one_canvas(config: Config) -> Config:
 
 def _check_stages(config: Config, task: Task) -> None:
     fed = {each for stage in config.stage_tasks() for each in stage}
-    if not isinstance(task, AllPairs) and (fed != {task} or config.recipe.replay_share):
-        raise AllPairsError(f"easier tasks and replay are for N-K tasks, not for {task.name}")
+    if not isinstance(task, AllPairs) and fed != {task}:
+        raise AllPairsError(f"easier tasks are for N-K tasks, not for {task.name}")
     if isinstance(task, AllPairs) and not all(isinstance(each, AllPairs) for each in fed):
         raise AllPairsError(f"the stages of {task.name} must be N-K tasks")
     if config.request.train_set and len(fed) > 1:

@@ -21,6 +21,7 @@ class Recipe:
     lr: float = 1e-3  # with Muon, the rate of its matrices
     vector_lr: float = 1e-3  # with Muon, Adam's rate for the other parameters
     weight_decay: float = 0.0
+    decay_first_only: bool = False  # the weight decay spares all but the first layer's weights
     warmup_steps: int = 0
     decay: float = 0.0  # the rates fall linearly to zero over this last share
     stages: tuple[Stage, ...] = ()  # none: the task itself throughout
@@ -48,6 +49,8 @@ class Recipe:
                 raise AllPairsError(f"{field.name} must be true or false, not {value!r}")
         if self.replay_share > 0.9:
             raise AllPairsError(f"replay_share must leave room for fresh scenes: at most 0.9, not {self.replay_share}")
+        if self.replay_share and self.hints:
+            raise AllPairsError("replay moves sprites to other blocks, so it cannot go with hints")
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Recipe":
