@@ -85,6 +85,13 @@ def test_typenets_options_do_what_they_say():
         TypeNet(1, 12, 2, activations=["softermax"])
 
 
+def test_the_compact_model_can_answer_alike_for_an_image_and_its_mirror():
+    images = torch.rand(3, 3, 32, 32)
+    for mirrored in (False, True):
+        model = MODELS["compact"](3, 32, 10, widths=(8, 16), mirrored=mirrored).eval()
+        assert torch.allclose(model(images), model(images.flip(3)), atol=1e-6) == mirrored
+
+
 def test_the_stem_is_two_strided_convolutions():
     torch.manual_seed(0)
     stem, images = CountingNet(1, 32, 2, widths=(4, 8, 8)).trunk[0], torch.rand(2, 1, 32, 40)

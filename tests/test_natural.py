@@ -99,6 +99,18 @@ def test_augmentation_shifts_by_up_to_four_and_flips_only_if_asked(mirror):
     assert (columns > 14).float().mean() == pytest.approx(0.5 * mirror, abs=0.04)
 
 
+def test_batch_norm_is_fitted_to_images_as_training_shows_them(tmp_path):
+    def normed(channels, size, classes):
+        return torch.nn.Sequential(torch.nn.BatchNorm2d(1), torch.nn.Flatten(), torch.nn.Linear(size**2, classes))
+
+    write_natural_sets(tmp_path)
+    run = allpairs.train("mnist", normed, samples=180, batch_size=90, data_dir=tmp_path, device="cpu")
+    clean = torch.tensor(allpairs.task("mnist", data_dir=tmp_path).batch(90).images)[:, None] / 255
+    shown = augment(clean.repeat(50, 1, 1, 1), mirror=False).mean()
+    assert shown < 0.9 * clean.mean()  # the padding is black
+    assert allpairs.load(run.folder, normed)[0].running_mean.item() == pytest.approx(shown.item(), rel=0.04)
+
+
 def test_a_relative_folder_is_not_taken_for_its_namesake_elsewhere(tmp_path, monkeypatch):
     write_natural_sets(tmp_path / "data")
     assert allpairs.task("mnist", data_dir="data").length("test") == 20

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from allpairs.data.tensors import model_input
@@ -34,7 +34,7 @@ def predictor(model: nn.Module, device: torch.device) -> Predictor:
 
 
 @contextmanager
-def evaluating(model: nn.Module, device: torch.device, training_images: Iterable[np.ndarray]) -> Iterator[None]:
+def evaluating(model: nn.Module, training_inputs: Iterable[Tensor]) -> Iterator[None]:
     """Evaluation mode, with batch norm refitted to the present weights on training scenes. All is put back after."""
     modes = {module: module.training for module in model.modules()}
     buffers = [(buffer, buffer.clone()) for buffer in model.buffers()]
@@ -49,8 +49,8 @@ def evaluating(model: nn.Module, device: torch.device, training_images: Iterable
             norm.train().reset_running_stats()
             norm.momentum = None  # a plain average over the batches
         with _exact_float32():
-            for images in training_images if norms else ():
-                model(model_input(torch.tensor(images, device=device)))
+            for images in training_inputs if norms else ():
+                model(images)
         model.eval()
         yield
     finally:

@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from allpairs.data.augment import training_input
 from allpairs.files import write_bytes
 from allpairs.hardware import device_name
 from allpairs.models import count_parameters
@@ -25,6 +26,7 @@ from allpairs.training.weights import save_weights
 
 CHECKPOINT_SECONDS = 30
 _CALIBRATION_SCENES, _QUICK_CALIBRATION_SCENES = 2000, 64
+_SAMPLES_PER_CALIBRATION_SCENE = 5000  # a long run can afford more, and noisy statistics would show in its few errors
 
 
 class Training:
@@ -96,15 +98,19 @@ class Training:
             yield
 
     @contextmanager
-    def _predicting(self, calibration: int = _CALIBRATION_SCENES) -> Iterator[Predictor]:
-        config, size = self.journal.config, self.journal.config.recipe.batch_size
-        count = min(calibration, self.learner.length or calibration, self.learner.samples)
-        size = min(size, count)
-        scenes = (
-            self.task.batch(size, start, config.request.seed).images for start in range(0, count - size + 1, size)
-        )
-        with evaluating(self.model, self.team.device, scenes):
+    def _predicting(self, calibration: int | None = None) -> Iterator[Predictor]:
+        calibration = calibration or max(_CALIBRATION_SCENES, self.learner.samples // _SAMPLES_PER_CALIBRATION_SCENE)
+        with evaluating(self.model, self._calibration_inputs(calibration)):
             yield predictor(self.model, self.team.device)
+
+    def _calibration_inputs(self, most: int) -> Iterator[torch.Tensor]:
+        """Augmented as in training: the weights expect those statistics, and clean images have others."""
+        config, device = self.journal.config, self.team.device
+        count = min(most, self.learner.length or most, self.learner.samples)
+        size, generator = min(config.recipe.batch_size, count), torch.Generator().manual_seed(0)
+        for start in range(0, count - size + 1, size):
+            images = torch.from_numpy(self.task.batch(size, start, config.request.seed).images)
+            yield training_input(self.task, images, generator).to(device)
 
     def _validate(self) -> None:
         with self._off_the_clock():

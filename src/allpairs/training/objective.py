@@ -8,12 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from allpairs.data.augment import augment
-from allpairs.data.tensors import model_input
+from allpairs.data.augment import training_input
 from allpairs.errors import AllPairsError
 from allpairs.models.counting import Counter
 from allpairs.models.dense import TwoStage
-from allpairs.tasks import NaturalImages, Pentomino, Task
+from allpairs.tasks import Pentomino, Task
 from allpairs.training.agreement import PROJECTED, agreement_loss, two_views
 from allpairs.training.recipe import Recipe
 from allpairs.training.team import Team
@@ -44,9 +43,7 @@ class Objective(nn.Module):
 
     def forward(self, shown: Shown, rows: int, agreement: bool) -> tuple[Tensor, Tensor]:
         """The loss, and for each of the `rows` scenes of all ranks: its cross-entropy, a hit, and that loss again."""
-        images = model_input(shown.images)
-        if isinstance(self.task, NaturalImages):
-            images = augment(images, self.task.mirrors)
+        images = training_input(self.task, shown.images)
         logits, extra = self._with_agreement(images, rows) if agreement else self._plain(images, shown)
         if self.extra_loss is not None:
             with self._autocast():

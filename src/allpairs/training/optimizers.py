@@ -32,7 +32,7 @@ def _from_recipe(recipe: Recipe, parameters: list[nn.Parameter], cuda: bool) -> 
     matrices = [each for each in parameters if each.ndim > 1 and len(each) >= _LEAST_MUON_SIDE]
     vectors = [each for each in parameters if all(each is not matrix for matrix in matrices)]
     return [
-        Muon(groups(matrices), lr, decay),
+        Muon(groups(matrices), lr, decay, recipe.momentum),
         torch.optim.Adam([{"params": vectors}], rate(recipe.vector_lr), (0.9, 0.99), fused=True, capturable=cuda),
     ]
 

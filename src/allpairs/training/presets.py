@@ -29,6 +29,9 @@ def paper(task: Task, large: bool) -> Preset:
 
 
 _MUON = Recipe(2, 500, "muon", lr=0.007, vector_lr=7e-4, weight_decay=0.05, warmup_steps=50, decay=0.7)
+_CLASSIFIER = replace(
+    _MUON, samples=200_000, batch_size=200, lr=0.06, vector_lr=0.02, momentum=0.7, decay=1.0, label_smoothing=0.2
+)
 _SMALL_MODEL = {"sparse": True}
 _WIDE_MODEL = {"widths": [32, 96, 192], "depths": [1, 2], "types": 192}
 _PAPERS_LARGEST = 8
@@ -80,8 +83,8 @@ def strict(task: Task, large: bool) -> Preset:
     if isinstance(task, Histogram):
         return Preset(Recipe(1_000_000, 256, "adam", lr=0.02, decay=0.5), "dense", {"widths": [128, 64]})
     if not isinstance(task, AllPairs):
-        recipe = replace(_MUON, samples=3_000_000 if large else 200_000, lr=0.03, vector_lr=3e-3, label_smoothing=0.1)
-        return Preset(replace(recipe, batch_size=500 if large else 125), "compact")
+        recipe = replace(_CLASSIFIER, samples=3_000_000, batch_size=500) if large else _CLASSIFIER
+        return Preset(recipe, "compact", {"mirrored": isinstance(task, NaturalImages) and task.mirrors})
     effort = task.pairs * task.alphabet
     samples, agreement = (3_000_000, 0.3) if effort <= 16 else (12_000_000, 0.15) if effort <= 64 else (24_000_000, 0.3)
     gap = 16 if task.size > 80 else 12

@@ -20,6 +20,7 @@ class Recipe:
     optimizer: str = "adamw"
     lr: float = 1e-3  # with Muon, the rate of its matrices
     vector_lr: float = 1e-3  # with Muon, Adam's rate for the other parameters
+    momentum: float = 0.95  # Muon's
     weight_decay: float = 0.0
     decay_first_only: bool = False  # the weight decay spares all but the first layer's weights
     warmup_steps: int = 0
