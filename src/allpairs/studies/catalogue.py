@@ -48,11 +48,16 @@ def pentomino() -> Study:
         )
 
     earlier = {"optimizer": "adadelta", "lr": 1.0, "weight_decay": 1e-5}
+    tuned = {"optimizer": "adamw", "batch_size": 1024, "lr": 3e-3, "decay": 0.7, "label_smoothing": 0.1}
+    tuned |= {"warmup_steps": 50, "weight_decay": 0.12, "decay_first_only": True}
+    shifted = tuned | {"weight_decay": 0.05, "replay_share": 0.9, "replay_hardest": 1.0}
     return Study(
         "Does a generic network solve Pentomino without hints?",
         [
             row("generic-486k", "dense", 100 * _M, "100%", 486_000, decay=0.5),
             row("generic-80k", "dense", 100 * _M, "1% error", 80_000, decay=0.5),
+            row("generic-486k-tuned", "dense", 200 * _M, "not in the paper", 486_000, **tuned),
+            row("generic-80k-shifted", "dense", 40 * _M, "not in the paper", 80_000, **shifted),
             row("earlier-dense", "earlier-dense", 500 * _M, "begins to learn after 1,000 passes", 486_000, **earlier),
             row("two-stage", "two-stage", 20 * _M, "6.7% error", 80_000, **earlier),
             row("two-stage-hints", "two-stage", 20 * _M, "no figure", 80_000, **earlier, hints=True),
