@@ -10,7 +10,10 @@ from allpairs.models import MODELS, architecture, count_parameters
 from allpairs.models.counting import CountingNet
 from allpairs.models.typenet import ACTIVATIONS, SPATIAL, TypeNet
 from allpairs.training.agreement import _agreement, _inverse
+from allpairs.training.estimate import _forward_flops
 from allpairs.training.muon import Muon, orthogonalised
+from allpairs.training.optimizers import Optimizers
+from allpairs.training.recipe import OPTIMIZERS, Recipe
 
 
 def size(name, task):
@@ -90,6 +93,26 @@ def test_the_compact_model_can_answer_alike_for_an_image_and_its_mirror():
     for mirrored in (False, True):
         model = MODELS["compact"](3, 32, 10, widths=(8, 16), mirrored=mirrored).eval()
         assert torch.allclose(model(images), model(images.flip(3)), atol=1e-6) == mirrored
+
+
+def test_an_estimate_counts_the_arithmetic_of_one_training_pass():
+    task = allpairs.task("pentomino")
+
+    def flops(name, **options):
+        return _forward_flops(architecture(name).build(task, options), task)
+
+    assert flops("dense", widths=[32]) == 2 * (4096 * 32 + 32 * 2)
+    assert flops("compact", mirrored=True) == flops("compact") > 0
+
+
+def test_weight_decay_can_spare_all_but_the_first_layer():
+    for optimizer in OPTIMIZERS:
+        model = torch.nn.Sequential(torch.nn.Linear(12, 12), torch.nn.Linear(12, 12))
+        before = [each.detach().clone() for each in model.parameters()]
+        for each in model.parameters():
+            each.grad = torch.zeros_like(each)
+        Optimizers(Recipe(2, 2, optimizer, lr=0.1, weight_decay=0.5, decay_first_only=True), model, None).step()
+        assert list(map(torch.equal, model.parameters(), before)) == [False, True, True, True]
 
 
 def test_the_stem_is_two_strided_convolutions():

@@ -85,6 +85,8 @@ def test_the_track_follows_from_what_was_fed(options, track):
 
 def test_hints_and_true_types_are_assisted():
     assert allpairs.train("pentomino", "two-stage", **OWN, recipe_options={"hints": True}).track == "assisted"
+    with pytest.raises(AllPairsError, match="cannot go with hints"):
+        allpairs.train("pentomino", "two-stage", **OWN, recipe_options={"hints": True, "replay_share": 0.5})
     assert allpairs.train("histogram-4-4", **OWN).track == allpairs.train("symbols", **OWN).track == "assisted"
 
 
