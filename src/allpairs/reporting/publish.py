@@ -12,7 +12,7 @@ from allpairs.reporting.runs import Entry, find_entries
 from allpairs.reporting.scores import COLUMNS, NOTE, results_table, with_interval
 from allpairs.reporting.tables import Table
 
-_HEADLINES = ("7-7-strict", "4-4-strict", "7-7", "18-18", "4-4-cpu", "7-7-cpu")
+_HEADLINES = ("7-7-strict", "4-4-strict", "8-8-strict-cpu", "7-7", "18-18", "4-4-cpu", "7-7-cpu")
 _BRIEF = ("task", "track", "solved", "errors by seed", "samples", "seconds", "hardware")
 _EXPERIMENTS = (
     "ablation",

@@ -95,6 +95,8 @@ def strict(task: Task, large: bool) -> Preset:
         recipe = replace(recipe, batch_size=250, lr=0.008, vector_lr=1.5e-3, decay=0.6)
         if effort <= 16:  # replay waits for the head, which the end of the agreement loss unsettles
             recipe = replace(recipe, samples=1_200_000, agreement_until=0.55, replay_from=0.65)
+        elif effort <= 64:
+            recipe = replace(recipe, samples=4_000_000, agreement_until=0.3, replay_from=0.36)
         return Preset(recipe, "fast", _sparse_model(task))
     return Preset(recipe, "fast", {"types": 64 if task.alphabet <= _PAPERS_LARGEST else 192})
 
