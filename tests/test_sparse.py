@@ -113,3 +113,8 @@ def test_pentomino_scenes_need_no_whole_product(monkeypatch):
     expected = images @ layer.weight.T + layer.bias
     monkeypatch.delattr(torch.nn.Linear, "forward")
     assert torch.allclose(layer(images), expected, atol=1e-5)
+
+
+def test_scenes_of_another_size_are_refused_and_not_read_out_of_bounds():
+    with pytest.raises(RuntimeError, match="cannot be multiplied"):
+        InkLinear(64, 4)(torch.eye(128))

@@ -19,7 +19,7 @@ def dense(channels: int, size: int, classes: int, widths: Sequence[int] = (32, 6
 
 
 def earlier_dense(channels: int, size: int, classes: int) -> nn.Module:
-    return nn.Sequential(nn.Flatten(), dense_stack([channels * size**2, 2050, 11, 1024], classes, first=InkLinear))
+    return nn.Sequential(nn.Flatten(), dense_stack([channels * size**2, 2050, 11, 1024], classes))
 
 
 class TwoStage(nn.Module):

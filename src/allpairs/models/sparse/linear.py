@@ -11,7 +11,7 @@ from allpairs.models.sparse.arithmetic import aligned_zeros
 from allpairs.models.sparse.calls import is_plain_call
 from allpairs.tasks.compiled import kernel
 
-_MOST_INK = 0.04  # past this share of the pixels, a whole matrix product is quicker
+_MOST_INK = 0.02  # past about this share of the pixels, a whole matrix product is quicker
 _RUN = 8  # pixels that are tested for black at once
 
 
@@ -61,7 +61,8 @@ class InkLinear(nn.Linear):
     """The function and the weights of `nn.Linear`."""
 
     def forward(self, pixels: Tensor) -> Tensor:
-        if is_plain_call(pixels, self.weight) and pixels.ndim == 2 and not self.in_features % _RUN:
+        fits = pixels.shape[1:] == (self.in_features,) and not self.in_features % _RUN
+        if fits and is_plain_call(pixels, self.weight):
             most = int(_MOST_INK * pixels.numel())
             ink = np.empty(most, np.uint32), np.empty(most, np.uint32), np.empty(most, np.float32)
             if (count := _list_ink(pixels.contiguous().numpy(), *ink)) >= 0:
