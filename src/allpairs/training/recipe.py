@@ -48,6 +48,8 @@ class Recipe:
                 raise AllPairsError(f"{field.name} must be a number from 0 to {most}, not {value!r}")
             if field.type is bool and not isinstance(value, bool):
                 raise AllPairsError(f"{field.name} must be true or false, not {value!r}")
+        if self.momentum == 1:
+            raise AllPairsError("momentum must be below 1, or no gradient would ever reach the weights")
         if self.replay_share > 0.9:
             raise AllPairsError(f"replay_share must leave room for fresh scenes: at most 0.9, not {self.replay_share}")
         if self.replay_share and self.hints:
