@@ -146,7 +146,7 @@ def test_muon_steps_are_orthogonal_and_padding_changes_nothing():
         weight = torch.nn.Parameter(torch.zeros(shape))
         weight.grad = gradient = torch.randn(shape)
         direction = gradient.clone()
-        Muon([weight], lr=1.0, weight_decay=0).step()
+        Muon([weight], lr=1.0, weight_decay=0, momentum=0.95).step()
         singular = torch.linalg.svdvals(weight.detach().flatten(1))
         assert singular.min() > 0.6 and singular.max() < 1.3
         assert functional.cosine_similarity(-weight.flatten(), direction.flatten(), 0) > 0.85

@@ -54,7 +54,7 @@ def _wide_matrix(tensor: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, parameters: Iterable[Any], lr: float | Tensor, weight_decay: float, momentum: float = 0.95):
+    def __init__(self, parameters: Iterable[Any], lr: float | Tensor, weight_decay: float, momentum: float):
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
 
     @torch.no_grad()

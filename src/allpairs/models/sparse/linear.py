@@ -12,7 +12,7 @@ from allpairs.models.sparse.calls import is_plain_call
 from allpairs.tasks.compiled import kernel
 
 _MOST_INK = 0.02  # past about this share of the pixels, a whole matrix product is quicker
-_RUN = 8  # pixels that are tested for black at once
+_RUN = 8  # pixels that are tested for black at once, as the four words that `_list_ink` reads
 
 
 @kernel
