@@ -11,8 +11,8 @@ from timing import best_rate
 
 import allpairs
 from allpairs.cores import usable_cores
-from allpairs.data.export import Export
 from allpairs.hardware import processor_name
+from allpairs.io.export import Export
 from allpairs.reporting.tables import Table
 
 # Their package is called allpairs too, so it runs in a process of its own, from its own folder.

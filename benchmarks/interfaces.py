@@ -15,12 +15,12 @@ from timing import best_rate
 from torch.utils.data import DataLoader
 
 import allpairs
-from allpairs.data.export import Export
-from allpairs.data.image_files import image_paths
+from allpairs.evaluation.evaluate import TrainedModel
 from allpairs.hardware import processor_name
+from allpairs.io.export import Export
+from allpairs.io.images import image_paths
+from allpairs.kernels.floats import as_floats
 from allpairs.reporting.tables import Table
-from allpairs.tasks.floats import as_floats
-from allpairs.training.evaluation import TrainedModel
 
 TASKS = [allpairs.task(*each) for each in (("3-9",), ("5-5", 83), ("11-6",), ("16-16",), ("pentomino",))]
 STORED_RUN = Path(__file__).parent.parent / "records" / "7-7-strict" / "seed-0"

@@ -12,7 +12,7 @@ from allpairs.data.tensors import pick_device
 from allpairs.hardware import device_name
 from allpairs.models.sparse import threads_lent_to
 from allpairs.reporting.tables import Table
-from allpairs.training.stepper import Stepper
+from allpairs.training.cuda_graphs import Stepper
 
 STEADY = {"stages": [], "agreement_until": 0}  # the task's own canvas throughout
 UNMASKED = {"sparse": False, "widths": [32, 32, 64]}  # the sparse model's layers, over the whole canvas

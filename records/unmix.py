@@ -14,10 +14,10 @@ from torch.nn import functional
 
 import allpairs
 from allpairs.files import write_json
+from allpairs.kernels.floats import as_floats
 from allpairs.models import fast
-from allpairs.tasks.all_pairs import standard_side
-from allpairs.tasks.floats import as_floats
-from allpairs.training.folder import CONFIG, PRETRAINED, WEIGHTS, RunFolder
+from allpairs.runs.folder import CONFIG, PRETRAINED, WEIGHTS, RunFolder
+from allpairs.tasks.pairs.task import standard_side
 
 TYPES, VOTE_STEPS, SURE_WITHIN, RIDGE = 18, 500, 0.35, 0.01
 TRAINED_FOR = "N-K with N from 1 to 18 and K from 2 to 18, on canvases from the standard side to 1.6 times that"

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 import allpairs
-from allpairs.data.export import Export
+from allpairs.io.export import Export
 
 
 def test_pngs_with_the_authors_flags(cli):

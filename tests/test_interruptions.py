@@ -15,13 +15,14 @@ from conftest import MY_MODEL, TINY, TINY_FLAGS, python
 
 import allpairs
 from allpairs import AllPairsError
-from allpairs.training import journal, loop
-from allpairs.training.folder import RunFolder
-from allpairs.training.stopping import Interrupted
-from allpairs.training.watcher import Watcher
+from allpairs.runs import recorder as journal
+from allpairs.runs.folder import RunFolder
+from allpairs.training import trainer as loop
+from allpairs.training.callbacks import Callback
+from allpairs.training.signals import Interrupted
 
 
-class StopAfter(Watcher):
+class StopAfter(Callback):
     def __init__(self, steps, number=signal.SIGINT):
         self.left, self.number = steps, number
 
@@ -55,7 +56,7 @@ def test_stopped_and_resumed_equals_uninterrupted(monkeypatch, options):
     monkeypatch.setattr(journal, "_FIRST_POINT", 200)  # so this also shows that validation changes no training state
     for steps, number in ((5, signal.SIGINT), (15, signal.SIGTERM), (51, signal.SIGINT)):
         with pytest.raises(Interrupted, match="run the same command again"):
-            allpairs.train("4-4", **options, out="parts", watchers=[StopAfter(steps, number)])
+            allpairs.train("4-4", **options, out="parts", callbacks=[StopAfter(steps, number)])
     assert allpairs.train("4-4", **options, out="parts").test_errors == whole.test_errors
     assert weights("parts") == weights("whole")
     samples = [point["samples"] for point in RunFolder(Path("parts")).metrics()]
@@ -67,7 +68,7 @@ def test_a_full_disk_keeps_the_last_checkpoint(monkeypatch):
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with pytest.raises(Interrupted):
-        allpairs.train("4-4", **TINY, out="run", watchers=[StopAfter(5)])
+        allpairs.train("4-4", **TINY, out="run", callbacks=[StopAfter(5)])
     assert not allpairs.load("run").training
     before = Path("run/state.pt").read_bytes()
     with monkeypatch.context() as patch, pytest.raises(AllPairsError, match="No space left"):
@@ -90,7 +91,7 @@ def test_weights_that_turn_bad_never_replace_a_good_checkpoint(monkeypatch):
 
 
 def start_saving_at_every_step():
-    code = "import allpairs.cli, allpairs.training.loop as loop; loop.CHECKPOINT_SECONDS = 0; allpairs.cli.main()"
+    code = "import allpairs.cli, allpairs.training.trainer as loop; loop.CHECKPOINT_SECONDS = 0; allpairs.cli.main()"
     state = Path("run/state.pt")
     before = state.stat().st_mtime_ns if state.exists() else None
     command = [sys.executable, "-c", code, "train", "4-4", "--samples=10M", "--out=run", *TINY_FLAGS]
@@ -141,7 +142,7 @@ def test_two_ranks_match_one_process_and_can_take_over_its_run(cli, recipe):
     allpairs.train("4-4", **options, out="one")
     if recipe == "fast":
         with pytest.raises(Interrupted):
-            allpairs.train("4-4", **options, out="two", watchers=[StopAfter(3)])
+            allpairs.train("4-4", **options, out="two", callbacks=[StopAfter(3)])
     flags = [f"--recipe-option=stages={json.dumps(GATED)}"] if stages else []
     out = torchrun(
         "train",

@@ -7,7 +7,7 @@ import torch
 from torch.utils.data import DataLoader
 
 import allpairs
-from allpairs.tasks.floats import as_floats
+from allpairs.kernels.floats import as_floats
 
 TASK = allpairs.task("4-4")
 

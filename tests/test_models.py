@@ -9,11 +9,11 @@ from allpairs import AllPairsError
 from allpairs.models import MODELS, architecture, count_parameters
 from allpairs.models.counting import CountingNet
 from allpairs.models.typenet import ACTIVATIONS, SPATIAL, TypeNet
+from allpairs.runs.recipe import OPTIMIZERS, Recipe
 from allpairs.training.agreement import _agreement, _inverse
 from allpairs.training.estimate import _forward_flops
 from allpairs.training.muon import Muon, orthogonalised
 from allpairs.training.optimizers import Optimizers
-from allpairs.training.recipe import OPTIMIZERS, Recipe
 
 
 def size(name, task):

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import allpairs
-from allpairs.tasks.angles import UNROUNDED_COSINES
-from allpairs.tasks.shuffle import shuffled
+from allpairs.kernels.shuffle import shuffled
+from allpairs.tasks.pairs.angles import UNROUNDED_COSINES
 
 PINNED = {
     ("4-4", "train"): "967f39d626b8b9bd",

@@ -7,7 +7,7 @@ from conftest import ROOT, reference
 import allpairs
 from allpairs.reporting.publish import generated_files
 from allpairs.reporting.runs import find_runs
-from allpairs.training.folder import PRETRAINED, WEIGHTS
+from allpairs.runs.folder import PRETRAINED, WEIGHTS
 
 
 def test_the_tables_in_the_docs_are_those_of_the_records():

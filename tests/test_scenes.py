@@ -11,10 +11,10 @@ from scipy import ndimage
 
 import allpairs
 from allpairs import AllPairsError
+from allpairs.kernels.shuffle import shuffled
 from allpairs.quantities import exact_count, parse_count
-from allpairs.tasks.all_pairs import smallest_side, standard_side
-from allpairs.tasks.scenes import fill_scenes
-from allpairs.tasks.shuffle import shuffled
+from allpairs.tasks.pairs.placing import fill_scenes
+from allpairs.tasks.pairs.task import smallest_side, standard_side
 
 seeds = indices = st.integers(0, 2**63)
 

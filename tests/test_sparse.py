@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 import allpairs
+from allpairs.kernels.floats import as_floats
 from allpairs.models.sparse import SparseCountingNet, threads_lent_to
 from allpairs.models.sparse.linear import InkLinear
-from allpairs.tasks.floats import as_floats
 
 SCENES = torch.from_numpy(as_floats(allpairs.task("4-4").batch(50).images))
 

@@ -73,7 +73,7 @@ def test_a_pre_empted_job_is_requeued_and_finishes(tmp_path):
 
 ORACLE = """
 import torch, allpairs
-from allpairs.tasks.floats import as_floats
+from allpairs.kernels.floats import as_floats
 
 class Remembers(torch.nn.Module):
     "Knows the held-out scenes of 2-2 by heart, and no others."

@@ -8,8 +8,8 @@ from scipy.stats import ks_2samp
 from skimage.draw import circle_perimeter_aa, line_aa
 
 import allpairs
-from allpairs.tasks import patch as patches
-from allpairs.tasks.symbols import SYMBOL_NAMES
+from allpairs.tasks.pairs import patch as patches
+from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
 
 
 @numba.njit

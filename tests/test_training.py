@@ -14,12 +14,12 @@ from hypothesis import strategies as st
 
 import allpairs
 from allpairs import AllPairsError
-from allpairs.data.curriculum import STEPS_AHEAD, Planner, Replay, Stage
-from allpairs.data.feed import Feed
-from allpairs.training.folder import RunFolder
-from allpairs.training.journal import first_lasting
-from allpairs.training.planning import configure, make_request
-from allpairs.training.scoring import exact_interval, held_out, score
+from allpairs.data.loader import Feed
+from allpairs.data.sampler import STEPS_AHEAD, CurriculumSampler, Replay, Stage
+from allpairs.runs.folder import RunFolder
+from allpairs.runs.metrics import exact_interval, held_out, score
+from allpairs.runs.recorder import first_lasting
+from allpairs.runs.resolve import configure, make_request
 
 OWN = {"samples": 64, "batch_size": 16, "eval_samples": 40, "device": "cpu"}
 
@@ -107,7 +107,7 @@ def test_a_budget_in_minutes():
 @given(st.integers(2, 64), st.integers(8, 5000), st.integers(1, 4))
 def test_the_planner_spends_its_budget_exactly_and_replays_only_what_it_drew(batch_size, budget, candidates):
     stages = Stage(("1-4",), until=0.3, candidates=candidates), Stage(("2-4",))
-    planner, done, fresh = Planner(stages, Replay(0.0, 0.5, 0.2), batch_size, budget, seed=0), [], []
+    planner, done, fresh = CurriculumSampler(stages, Replay(0.0, 0.5, 0.2), batch_size, budget, seed=0), [], []
     while planner.plan_ahead(0) or planner.pending:
         done.append(plan := planner.pending.popleft())
         assert len(plan.positions) >= 2 and set(plan.positions[plan.fresh :]) <= set(fresh)
@@ -117,7 +117,7 @@ def test_the_planner_spends_its_budget_exactly_and_replays_only_what_it_drew(bat
 
 
 def test_a_gate_takes_effect_a_fixed_number_of_steps_later():
-    planner, stages = Planner((Stage(("1-4",), gate=0.9), Stage(("2-4",))), None, 4, 1000, seed=0), []
+    planner, stages = CurriculumSampler((Stage(("1-4",), gate=0.9), Stage(("2-4",))), None, 4, 1000, seed=0), []
     for step in range(40):
         planner.plan_ahead(0)
         plan = planner.pending.popleft()
@@ -129,7 +129,7 @@ def test_a_gate_takes_effect_a_fixed_number_of_steps_later():
 @pytest.mark.parametrize("name", ["4-4", "pentomino", "symbols"])
 def test_replays_keep_their_ink_and_label(name):
     task, stages = allpairs.task(name), (Stage((name,)),)
-    plan = Planner(stages, None, 6, None, 0).plan_ahead(0)[0]._replace(fresh=2)
+    plan = CurriculumSampler(stages, None, 6, None, 0).plan_ahead(0)[0]._replace(fresh=2)
     original = task.batch(6)
     for step in range(30):
         scenes = Feed(stages, [[task]], 0, None, False).render(plan._replace(step=step))

@@ -11,9 +11,9 @@ from PIL import Image
 
 import allpairs
 from allpairs import AllPairsError
-from allpairs.data.haze import without_haze
-from allpairs.data.image_files import Reader, image_paths
-from allpairs.data.label_files import read_labels
+from allpairs.io.haze import without_haze
+from allpairs.io.images import Reader, image_paths
+from allpairs.io.labels import read_labels
 
 BATCH = allpairs.task("4-4", 72).batch(12, split="test")
 READER = Reader(allpairs.task("4-4"), known_types=4)

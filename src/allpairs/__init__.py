@@ -8,11 +8,11 @@ from allpairs.errors import AllPairsError as AllPairsError
 if TYPE_CHECKING:
     from allpairs.data.dataset import dataset as dataset
     from allpairs.data.stream import Stream as stream  # noqa: F401
+    from allpairs.evaluation.evaluate import evaluate as evaluate
+    from allpairs.evaluation.load import load as load
+    from allpairs.runs.metered import MeteredRun as metered  # noqa: F401
     from allpairs.tasks import task as task
-    from allpairs.training.evaluation import evaluate as evaluate
-    from allpairs.training.metered import MeteredRun as metered  # noqa: F401
     from allpairs.training.train import train as train
-    from allpairs.training.weights import load as load
 
 __version__ = "0.1.0"
 
@@ -22,9 +22,9 @@ _HOMES = {
     "dataset": ("data.dataset", "dataset"),
     "stream": ("data.stream", "Stream"),
     "train": ("training.train", "train"),
-    "metered": ("training.metered", "MeteredRun"),
-    "load": ("training.weights", "load"),
-    "evaluate": ("training.evaluation", "evaluate"),
+    "metered": ("runs.metered", "MeteredRun"),
+    "load": ("evaluation.load", "load"),
+    "evaluate": ("evaluation.evaluate", "evaluate"),
 }
 
 

@@ -7,13 +7,13 @@ from typing import Annotated, NoReturn
 import typer
 
 from allpairs import __version__
-from allpairs.cli import experiments, models, scenes
+from allpairs.cli import experiments, models, report, scenes, train
 from allpairs.errors import AllPairsError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
-    scenes.generate, scenes.show, models.train, models.evaluate, models.predict, models.verify,
-    experiments.study, experiments.benchmark, experiments.report,
+    scenes.generate, scenes.show, train.train, models.evaluate, models.predict, models.verify,
+    experiments.study, experiments.benchmark, report.report,
 ):  # fmt: skip
     app.command()(command)
 

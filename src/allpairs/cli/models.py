@@ -1,83 +1,16 @@
-"""Commands about one model: train, evaluate, predict and verify."""
+"""Commands about a trained model: evaluate, predict and verify."""
 
 import json
-import os
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
 from allpairs.cli import options
 from allpairs.errors import AllPairsError
 from allpairs.limits import MAX_SCENES, MAX_SIDE
-from allpairs.quantities import rough_count
 
 _PAIRS_LISTED = 21
-
-
-def train(
-    task: options.TaskName,
-    recipe: Annotated[
-        str | None, Option(help="fast (the default), strict, paper, or plain (the default with --model).")
-    ] = None,
-    model: Annotated[
-        str | None, Option(help="A name such as typenet or resnet18, timm:NAME, or file.py:factory.")
-    ] = None,
-    samples: options.Samples = None,
-    minutes: options.Minutes = None,
-    eval_samples: options.EvalSamples = None,
-    seed: options.Seed = "0",
-    device: options.Device = "auto",
-    out: Annotated[Path | None, Option(help="The run's folder. Default: under runs/, named after the run.")] = None,
-    size: options.Size = None,
-    train_set: Annotated[str | None, Option(metavar="N", help="Train on this many distinct scenes only.")] = None,
-    batch_size: options.BatchSize = None,
-    lr: options.Rate = None,
-    optimizer: options.Optimizer = None,
-    extra_loss: options.ExtraLoss = None,
-    model_option: options.ModelOptions = None,
-    recipe_option: options.RecipeOptions = None,
-    preset: Annotated[str | None, Option(help="The recipe's sizes for cpu or gpu. Default: by the device.")] = None,
-    data_dir: options.DataDir = None,
-    tensorboard: Annotated[bool, Option("--tensorboard", help="Also log to OUT/tensorboard.")] = False,
-    as_json: options.AsJson = False,
-) -> None:
-    """Train a model and score it. The same command again resumes the run, or prints its result."""
-    import allpairs
-    from allpairs.cli.progress import LiveProgress, stopping_cleanly
-    from allpairs.training.planning import make_request
-
-    chosen = allpairs.task(task, options.count(size, "--size"), data_dir)
-    settings = options.training_settings(samples, minutes, eval_samples, batch_size, lr, model_option, recipe_option)
-    settings |= {"recipe": recipe, "seed": options.index(seed, "--seed"), "train_set": train_set, "preset": preset}
-    make_request(chosen, model, **settings)  # refuses bad input before torch takes seconds to load
-    settings |= {"optimizer": optimizer, "extra_loss": extra_loss, "tensorboard": tensorboard}
-    with stopping_cleanly():
-        result = allpairs.train(chosen, model, **settings, device=device, out=out, watchers=[LiveProgress()])
-    if os.environ.get("RANK", "0") == "0":
-        print(json.dumps(result, default=str) if as_json else _describe(result))
-
-
-def _describe(result: dict[str, Any]) -> str:
-    from allpairs.reporting.scores import with_interval
-    from allpairs.reporting.tables import one_line
-
-    errors, count = result["test_errors"], result["test_count"]
-    verdict = "perfect" if not errors else "solved" if result["solved"] else "not solved"
-    verdict = verdict if result["official"] else "unofficial, as the test set is not the official one"
-    lines = [
-        f"{result['task']}, {result['track']} track, model {result['model']}, seed {result['seed']}",
-        f"test accuracy {with_interval(errors, count)}: {errors:,} errors in {count:,}, {verdict}",
-        f"trained on {result['samples']:,} samples in {result['train_seconds']:.1f} s on {result['device']}",
-        *(
-            f"{name} from {rough_count(result[f'samples_to_{level}'])} samples "
-            f"and {result[f'seconds_to_{level}']:.1f} s on validation"
-            for level, name in (("99", "99%"), ("solved", "solved"))
-            if result[f"samples_to_{level}"] is not None
-        ),
-        f"run folder: {result['folder']}",
-    ]
-    return "\n".join(map(one_line, lines))
 
 
 def evaluate(
@@ -96,7 +29,7 @@ def evaluate(
 ) -> None:
     """Score a trained model, and show which symbols it confuses."""
     import allpairs
-    from allpairs.data.image_files import refuse_oversized
+    from allpairs.io.images import refuse_oversized
     from allpairs.reporting.diagnosis import error_rate, explanation
     from allpairs.reporting.scores import with_interval
     from allpairs.reporting.tables import Table
@@ -144,7 +77,7 @@ def predict(
     device: options.Device = "auto",
 ) -> None:
     """Print a line for each image: its path, true or false, and the probability of that answer."""
-    from allpairs.data.image_files import image_paths, refuse_oversized
+    from allpairs.io.images import image_paths, refuse_oversized
     from allpairs.reporting.tables import one_line
 
     paths = [path for given in images for path in (image_paths(given) if given.is_dir() else [given])]
@@ -152,7 +85,7 @@ def predict(
         raise AllPairsError(f"{images[0]} holds no images")
     for path in paths:
         refuse_oversized(path)
-    from allpairs.training.evaluation import TrainedModel
+    from allpairs.evaluation.evaluate import TrainedModel
 
     trained = TrainedModel(run, model, device)
     for path, odds in zip(paths, trained.classify(paths), strict=True):
@@ -166,7 +99,7 @@ def verify(
     data_dir: options.DataDir = None,
 ) -> None:
     """Recompute a run's result from its weights and its curve."""
-    from allpairs.training.evaluation import verify
+    from allpairs.evaluation.evaluate import verify
 
     figures = verify(run, model, device, data_dir)
     if wrong := [

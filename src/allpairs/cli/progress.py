@@ -12,7 +12,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from allpairs.quantities import rough_count, rough_duration
 from allpairs.reporting.tables import one_line
-from allpairs.training.watcher import Start, Watcher
+from allpairs.training.callbacks import Callback, Start
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -38,7 +38,7 @@ def counting(total: int) -> Iterator[Callable[[int], None]]:
         yield lambda done: bar.advance(line, done)
 
 
-class LiveProgress(Watcher):
+class LiveProgress(Callback):
     def started(self, start: Start) -> None:
         config, request = start.config, start.config.request
         self._task = request.task

@@ -28,7 +28,7 @@ def generate(
     """Write scenes and their labels to files."""
     from allpairs import tasks
     from allpairs.cli.progress import counting
-    from allpairs.data.export import Export
+    from allpairs.io.export import Export
 
     if (num_pairs is None, num_classes is None) != (task is not None,) * 2:
         raise AllPairsError("name the task once: as TASK, such as 7-7, or with both --num-pairs and --num-classes")

@@ -9,9 +9,9 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from allpairs import tasks
+from allpairs.kernels.floats import as_floats
 from allpairs.limits import MAX_COUNT
 from allpairs.quantities import parse_count
-from allpairs.tasks.floats import as_floats
 
 _DEFAULT_TRAINING_LENGTH = 1_000_000
 

@@ -19,10 +19,10 @@ from allpairs.cores import usable_cores
 from allpairs.data.recycling import Recycler
 from allpairs.data.tensors import model_input, moved, pick_device, staged
 from allpairs.errors import AllPairsError, whole_number
+from allpairs.kernels.floats import as_floats, with_channels
+from allpairs.kernels.shuffle import shuffled
 from allpairs.limits import MAX_COUNT, MAX_INDEX, MAX_THREADS
 from allpairs.quantities import parse_count
-from allpairs.tasks.floats import as_floats, with_channels
-from allpairs.tasks.shuffle import shuffled
 
 _BYTES_WORTH_A_JOB = 2**22
 _MOST_DEFAULT_THREADS = 16  # each holds a batch ready

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from allpairs.errors import AllPairsError
-from allpairs.tasks.floats import as_floats
+from allpairs.kernels.floats import as_floats
 
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:

@@ -16,7 +16,8 @@ from allpairs.models.dense import TwoStage, dense, earlier_dense
 from allpairs.models.sparse import SparseCountingNet
 from allpairs.models.timm_models import timm_model
 from allpairs.models.typenet import NATURAL_SPATIAL, TypeNet
-from allpairs.models.user_code import (
+from allpairs.tasks import Task
+from allpairs.user_code import (
     callable_hash,
     callable_name,
     describe_failure,
@@ -24,7 +25,6 @@ from allpairs.models.user_code import (
     import_factory,
     named_in_file,
 )
-from allpairs.tasks import Task
 
 Factory = Callable[..., nn.Module]
 

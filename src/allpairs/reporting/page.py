@@ -16,8 +16,8 @@ from allpairs.reporting.pictures import png, scene_picture, symbol_icon
 from allpairs.reporting.runs import Entry, Run
 from allpairs.reporting.scores import results_table
 from allpairs.reporting.tables import Table
-from allpairs.tasks.symbols import SYMBOL_NAMES
-from allpairs.training.folder import TYPE_MAPS
+from allpairs.runs.folder import TYPE_MAPS
+from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
 
 RECORDS = Path(__file__).with_name("records.json")
 _MISTAKES_SHOWN = 8

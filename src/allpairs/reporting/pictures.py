@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from allpairs.tasks import Batch, Symbols, Task
-from allpairs.tasks.symbols import SYMBOL_NAMES
+from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
 
 _OUTLINE, _TRUE, _FALSE = "#ffa726", "#1b7f3b", "#b3261e"
 _GUTTER, _CAPTION = 10, 24

@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from allpairs.errors import AllPairsError
-from allpairs.training.config import Config
-from allpairs.training.folder import CONFIG, FAILURE, RunFolder
+from allpairs.runs.config import Config
+from allpairs.runs.folder import CONFIG, FAILURE, RunFolder
 
 
 @dataclass(frozen=True)

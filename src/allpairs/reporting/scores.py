@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from allpairs.quantities import rough_count
 from allpairs.reporting.runs import Entry, Run, quartiles
 from allpairs.reporting.tables import Table
-from allpairs.training.scoring import exact_interval
+from allpairs.runs.metrics import exact_interval
 
 
 def percent(share: float) -> str:

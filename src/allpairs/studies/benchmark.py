@@ -9,17 +9,17 @@ from typing import Any
 
 from allpairs import tasks
 from allpairs.errors import AllPairsError, whole_number
+from allpairs.evaluation.evaluate import TrainedModel
 from allpairs.files import claim_output_folder, safe_name, write_json
 from allpairs.limits import MAX_RUN_SEEDS
 from allpairs.models import architecture
 from allpairs.reporting.runs import Entry
 from allpairs.reporting.scores import COLUMNS, results_table, with_interval
 from allpairs.reporting.tables import Table
+from allpairs.runs.presets import RECIPES
 from allpairs.studies.launcher import Job, Launcher
-from allpairs.tasks.all_pairs import smallest_side
-from allpairs.tasks.symbols import SYMBOL_NAMES
-from allpairs.training.evaluation import TrainedModel
-from allpairs.training.presets import RECIPES
+from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
+from allpairs.tasks.pairs.task import smallest_side
 
 TRACKS = ("strict", "curriculum")
 _LARGER_CANVAS = 32

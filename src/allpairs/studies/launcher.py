@@ -19,10 +19,10 @@ from allpairs.data.tensors import pick_device
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.files import write_text
 from allpairs.limits import MAX_THREADS
-from allpairs.models.user_code import describe_failure
 from allpairs.reporting.runs import Run
-from allpairs.training.folder import FAILURE, RESULT, RunFolder
+from allpairs.runs.folder import FAILURE, RESULT, RunFolder
 from allpairs.training.train import train
+from allpairs.user_code import describe_failure
 
 _MOST_REQUEUES = 1000
 

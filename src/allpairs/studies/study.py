@@ -18,10 +18,10 @@ from allpairs.reporting import figures
 from allpairs.reporting.runs import Entry
 from allpairs.reporting.scores import COLUMNS
 from allpairs.reporting.tables import Table
+from allpairs.runs.resolve import configure, make_request, preset_for
 from allpairs.studies.catalogue import STUDIES, Row
 from allpairs.studies.launcher import Job, Launcher
 from allpairs.training.estimate import estimated_seconds
-from allpairs.training.planning import configure, make_request, preset_for
 
 _LEAST = {"samples": 8, "eval_samples": 2}
 _SHOWN = ("track", "parameters", "samples", "solved", "errors by seed", "samples to solved", "hardware")

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from allpairs.errors import AllPairsError
-from allpairs.tasks.all_pairs import AllPairs, standard_side
 from allpairs.tasks.base import Batch, Task
 from allpairs.tasks.natural import NaturalImages
-from allpairs.tasks.parts import Histogram, Symbols
+from allpairs.tasks.pairs.parts import Histogram, Symbols
+from allpairs.tasks.pairs.task import AllPairs, standard_side
 from allpairs.tasks.pentomino import Pentomino
 
 __all__ = ["AllPairs", "Batch", "Histogram", "NaturalImages", "Pentomino", "Symbols", "Task", "task"]

@@ -8,8 +8,8 @@ import numpy as np
 
 from allpairs.cores import in_slices, usable_cores
 from allpairs.errors import AllPairsError, whole_number
+from allpairs.kernels.rng import stream_key
 from allpairs.limits import MAX_BATCH_BYTES, MAX_COUNT, MAX_INDEX, MAX_SEED, MAX_THREADS
-from allpairs.tasks.rng import stream_key
 
 SPLITS = ("train", "validation", "test")
 HELD_OUT_SCENES = 20_000

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from allpairs.kernels.jit import inlined, kernel
+from allpairs.kernels.rng import coin, other_than, start_scene, uniform
 from allpairs.tasks.base import Batch, Task
-from allpairs.tasks.compiled import inlined, kernel
-from allpairs.tasks.rng import coin, other_than, start_scene, uniform
 
 BLOCK = 8
 BLOCKS_ACROSS = 8

@@ -7,8 +7,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from allpairs.models.compact import CompactNet
 from allpairs.models.sparse import SparseCountingNet, runs_on_kernels
 from allpairs.models.sparse.linear import InkLinear
+from allpairs.runs.config import Config
 from allpairs.tasks import Task
-from allpairs.training.config import Config
 
 # What the fast model reaches on a server core, and on each multiprocessor of an H100.
 _FLOPS_PER_CORE, _FLOPS_PER_MULTIPROCESSOR, _FLOPS_ELSEWHERE = 45e9, 1.2e12, 1e12

@@ -12,16 +12,16 @@ import torch
 from torch import Tensor
 
 from allpairs.cores import usable_cores
-from allpairs.data.curriculum import STEPS_AHEAD, Plan, Planner, plan_from_list, plan_to_list
-from allpairs.data.feed import Feed
+from allpairs.data.loader import Feed
+from allpairs.data.sampler import STEPS_AHEAD, CurriculumSampler, Plan, plan_from_list, plan_to_list
 from allpairs.data.tensors import staged
 from allpairs.errors import AllPairsError
+from allpairs.kernels.rng import stream_key
 from allpairs.models.typenet import TypeNet
-from allpairs.tasks.rng import stream_key
-from allpairs.training.config import Config
-from allpairs.training.objective import Objective, Shown
+from allpairs.runs.config import Config
+from allpairs.training.cuda_graphs import GraphStepper, Stepper
+from allpairs.training.losses import Objective, Shown
 from allpairs.training.optimizers import Optimizers
-from allpairs.training.stepper import GraphStepper, Stepper
 
 _MOST_FEED_THREADS = 6
 
@@ -32,7 +32,9 @@ class Learner:
         self.config, self.objective, self.optimizers, self.team = config, objective, optimizers, team
         graphs = team.device.type == "cuda" and team.ranks == 1 and not request.code and ":" not in request.model
         self.stepper = (GraphStepper if graphs else Stepper)(objective, optimizers)
-        self.planner = Planner(config.stages, recipe.replay, recipe.batch_size, config.sample_budget, request.seed)
+        self.planner = CurriculumSampler(
+            config.stages, recipe.replay, recipe.batch_size, config.sample_budget, request.seed
+        )
         tasks = config.stage_tasks(getattr(objective.task, "data_dir", None))
         self.length = request.train_set or tasks[0][0].length("train")
         self.feed = Feed(config.stages, tasks, request.seed, self.length, recipe.hints, team.rank, team.ranks)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from allpairs.errors import AllPairsError
+from allpairs.runs.recipe import Recipe
 from allpairs.training.muon import Muon
-from allpairs.training.recipe import Recipe
 
 OptimizerFactory = Callable[[Iterable[nn.Parameter]], torch.optim.Optimizer]
 _LEAST_MUON_SIDE = 11  # thinner matrices are output layers, which Adam trains better

@@ -12,21 +12,21 @@ import torch
 from allpairs import tasks
 from allpairs.data.tensors import pick_device
 from allpairs.errors import AllPairsError
+from allpairs.kernels.rng import stream_key
 from allpairs.models import Architecture, Factory, architecture, known_architecture
-from allpairs.models.user_code import callable_hash, imported_if_named
 from allpairs.quantities import parse_count
-from allpairs.tasks.rng import stream_key
-from allpairs.training.config import Config
+from allpairs.runs.config import Config
+from allpairs.runs.folder import RunFolder
+from allpairs.runs.recorder import Result, RunRecorder
+from allpairs.runs.resolve import Count, configure, make_request, on_one_canvas, preset_for
+from allpairs.training.callbacks import Callback, TensorBoard
+from allpairs.training.distributed import Team, joined
 from allpairs.training.estimate import estimated_seconds
-from allpairs.training.folder import RunFolder
-from allpairs.training.journal import Journal, Result
 from allpairs.training.learner import Learner
-from allpairs.training.loop import Training
-from allpairs.training.objective import ExtraLoss, Objective
+from allpairs.training.losses import ExtraLoss, Objective
 from allpairs.training.optimizers import OptimizerFactory, Optimizers
-from allpairs.training.planning import Count, configure, make_request, on_one_canvas, preset_for
-from allpairs.training.team import Team, joined
-from allpairs.training.watcher import TensorBoard, Watcher
+from allpairs.training.trainer import Training
+from allpairs.user_code import callable_hash, imported_if_named
 
 _LEAST_ROWS_FOR_A_RANK = 4
 
@@ -78,7 +78,7 @@ def train(
     preset: str | None = None,
     data_dir: str | Path | None = None,
     tensorboard: bool = False,
-    watchers: Sequence[Watcher] = (),
+    callbacks: Sequence[Callback] = (),
 ) -> Result:
     """Train a model on a task and score it. The same call again resumes the run, or returns its result."""
     began = time.perf_counter()
@@ -102,9 +102,9 @@ def train(
     stored = folder.stored_config(request)
     if (result := folder.result()) is None:
         config = stored or configure(request, task, preset_for(device.type))
-        watchers = [*watchers, *([TensorBoard()] if tensorboard else [])]
+        callbacks = [*callbacks, *([TensorBoard()] if tensorboard else [])]
         with joined(device) as team, _torch_settings(team.device):
-            result = _run(config, task, code, folder, team, watchers if team.leads else [], began)
+            result = _run(config, task, code, folder, team, callbacks if team.leads else [], began)
     return Result(result, folder=folder.path)
 
 
@@ -114,7 +114,7 @@ def _run(
     code: _Code,
     folder: RunFolder,
     team: Team,
-    watchers: Sequence[Watcher],
+    callbacks: Sequence[Callback],
     began: float,
 ) -> dict[str, Any]:
     request, least_batch = config.request, _LEAST_ROWS_FOR_A_RANK * team.ranks
@@ -123,14 +123,14 @@ def _run(
     torch.manual_seed(int(stream_key("weights", request.seed)))
     model = (code.model or known_architecture(request.model)).build(task, config.model_options)
     config = config if getattr(model, "any_size", False) else on_one_canvas(config)
-    seconds = estimated_seconds(config, model, task, team.device) / team.ranks if watchers else 0.0
+    seconds = estimated_seconds(config, model, task, team.device) / team.ranks if callbacks else 0.0
     objective = Objective(model, task, config.recipe, team, code.extra_loss).to(team.device).train()
     if "model" not in request.code:  # a user's `view` may need the usual layout
         objective.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
     learner = Learner(config, objective, Optimizers(config.recipe, objective, code.optimizer))
     team.largest(0)  # all have looked at the folder before the leader writes to it
     with closing(learner), folder.claimed(config) if team.leads else nullcontext():
-        return Training(learner, Journal(folder, config, task), watchers, began).run(seconds)
+        return Training(learner, RunRecorder(folder, config, task), callbacks, began).run(seconds)
 
 
 @contextmanager

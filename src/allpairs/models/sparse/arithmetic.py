@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from allpairs.kernels.jit import kernel
 from allpairs.models.sparse.cells import Links
 from allpairs.models.sparse.product import add_product
-from allpairs.tasks.compiled import kernel
 
 _LINE = 16  # floats in a cache line
 

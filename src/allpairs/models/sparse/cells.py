@@ -7,8 +7,8 @@ with a black border.
 
 import numpy as np
 
+from allpairs.kernels.jit import kernel
 from allpairs.models.sparse.product import TILE_ROWS
-from allpairs.tasks.compiled import kernel
 
 PATCH = 6  # pixels on a side, around a first cell of 2
 PATCH_MARGIN = (PATCH - 2) // 2

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
+from allpairs.kernels.jit import kernel
 from allpairs.models.sparse.arithmetic import aligned_zeros
 from allpairs.models.sparse.calls import is_plain_call
-from allpairs.tasks.compiled import kernel
 
 _MOST_INK = 0.02  # past about this share of the pixels, a whole matrix product is quicker
 _RUN = 8  # pixels that are tested for black at once, as the four words that `_list_ink` reads

@@ -10,8 +10,8 @@ from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 
-from allpairs.tasks.compiled import inlined
-from allpairs.tasks.lanes import intrinsic
+from allpairs.kernels.jit import inlined
+from allpairs.kernels.simd import intrinsic
 
 TILE_ROWS = 8
 WIDEST_TILE = 32

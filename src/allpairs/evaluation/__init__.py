@@ -1,0 +1,1 @@
+"""Trained models at work: loading, predicting, scoring and verifying."""

@@ -1,0 +1,141 @@
+"""Writing scenes to PNG files or to an .npz, in bounded memory and on all cores."""
+
+import json
+import os
+import shutil
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from allpairs.cores import in_slices, usable_cores
+from allpairs.errors import AllPairsError, whole_number
+from allpairs.files import partial_path, refuse_to_overwrite, replacing
+from allpairs.io.images import EXPORT_FORMAT_VERSION, LABELS_FILE, ORIGIN_KEY, image_paths
+from allpairs.io.png import PngEncoder, run_length_deflate
+from allpairs.limits import MAX_SCENES
+from allpairs.tasks import Batch, Task
+
+_CHUNK_BYTES = 2**23
+_SMALL_ARRAYS = ("labels", "types", "boxes")
+
+
+@dataclass(frozen=True)
+class Export:
+    task: Task
+    count: int
+    seed: int = 0
+    split: str = "train"
+    start: int = 0
+    advance: Callable[[int], None] = lambda scenes: None
+
+    def __post_init__(self) -> None:
+        whole_number("the number of scenes", self.count, 1, MAX_SCENES)
+        self.task.batch(1, self.start + self.count - 1, self.seed, self.split)
+
+    @property
+    def _origin(self) -> str:
+        task = self.task
+        origin = {"task": task.name, "size": task.size, "task_version": task.version, "split": self.split}
+        return json.dumps({"format_version": EXPORT_FORMAT_VERSION, **origin, "seed": self.seed, "start": self.start})
+
+    def _batches(self, labels: IO[bytes] | None) -> Iterator[tuple[int, Batch]]:
+        step = max(_CHUNK_BYTES // max(self.task.size, 32) ** 2, 1)
+        for first in range(0, self.count, step):
+            batch = self.task.batch(min(step, self.count - first), self.start + first, self.seed, self.split)
+            yield first, batch
+            if labels is not None:
+                labels.write("".join(f"{label}\n" for label in batch.labels.tolist()).encode())
+            self.advance(len(batch))
+
+    def to_npz(self, path: Path, csv: Path | None = None, overwrite: bool = False) -> None:
+        refuse_to_overwrite(path, csv, overwrite=overwrite)
+        if csv is not None and csv.resolve() == path.resolve():
+            raise AllPairsError(f"--csv and --dest are both {path}")
+        blank = self.task.empty_batch(0)
+        with ExitStack() as stack:
+            labels = None if csv is None else stack.enter_context(replacing(csv))
+            file = stack.enter_context(replacing(path))
+            archive = stack.enter_context(zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1))
+            # A zip takes one member at a time, so the small arrays wait on the disk.
+            waiting = {name: stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for name in _SMALL_ARRAYS}
+            with self._member(archive, "images", blank.images) as member:
+                for _, batch in self._batches(labels):
+                    member.write(batch.images.reshape(-1).data)
+                    for name, spool in waiting.items():
+                        spool.write(getattr(batch, name).tobytes())
+            for name, spool in waiting.items():
+                spool.seek(0)
+                with self._member(archive, name, getattr(blank, name)) as member:
+                    shutil.copyfileobj(spool, member, _CHUNK_BYTES)
+            with archive.open(f"{ORIGIN_KEY}.npy", "w") as member:
+                np.save(member, self._origin)
+
+    def _member(self, archive: zipfile.ZipFile, name: str, like: np.ndarray) -> IO[bytes]:
+        member: Any = archive.open(f"{name}.npy", "w", force_zip64=True)
+        member._compressor = _ParallelDeflate()  # zipfile has no public way to compress on more than one core
+        header = np.lib.format.header_data_from_array_1_0(like) | {"shape": (self.count, *like.shape[1:])}
+        np.lib.format.write_array_header_1_0(member, header)
+        return member
+
+    def to_pngs(self, folder: Path, csv: Path | None = None, overwrite: bool = False) -> None:
+        """The files appear under their names only once all are written, and the labels last."""
+        if self.task.channels not in (1, 3) or self.task.size == 1:
+            raise AllPairsError(f"{self.task.name} has no pictures; write it to an .npz")
+        if folder.exists() and (not folder.is_dir() or image_paths(folder)):
+            raise AllPairsError(f"{folder} exists, and is a file or holds images already; choose another --dest")
+        csv = csv or folder / LABELS_FILE
+        refuse_to_overwrite(csv, overwrite=overwrite)
+        staging = partial_path(folder / "scenes")
+        staging.mkdir(parents=True)
+        moved = 0
+        try:
+            with replacing(csv) as labels:
+                for first, batch in self._batches(labels):
+                    self._write_pngs(staging, first, batch)
+                for moved in range(1, self.count + 1):
+                    os.rename(self._file(staging, moved - 1), self._file(folder, moved - 1))  # noqa: PTH104
+        except BaseException:
+            for index in range(moved):
+                Path(self._file(folder, index)).unlink(missing_ok=True)
+            raise
+        finally:
+            shutil.rmtree(staging)
+
+    def _file(self, folder: Path, index: int) -> str:
+        """Not a Path, which takes as long to make as the file does."""
+        return f"{folder}/{index:0{max(len(str(self.count - 1)), 6)}}.png"
+
+    def _write_pngs(self, folder: Path, first: int, batch: Batch) -> None:
+        encoder = PngEncoder(batch.images, ORIGIN_KEY, self._origin)
+
+        def write(rows: slice) -> None:
+            contents = [encoder.encode(row) for row in range(len(batch))[rows]]
+            for index, content in enumerate(contents, first + rows.start):
+                with open(self._file(folder, index), "wb") as file:  # noqa: PTH123
+                    file.write(content)
+
+        in_slices(write, len(batch), usable_cores())
+
+
+class _ParallelDeflate:
+    """Raw deflate blocks that end on a sync flush can be laid end to end."""
+
+    def compress(self, data: bytes) -> bytes:
+        view, parts = memoryview(data), {}
+
+        def deflate(span: slice) -> None:
+            compressor = run_length_deflate(-zlib.MAX_WBITS)
+            parts[span.start, span.stop] = compressor.compress(view[span]) + compressor.flush(zlib.Z_SYNC_FLUSH)
+
+        in_slices(deflate, len(view), usable_cores())
+        return b"".join(part for _, part in sorted(parts.items()))
+
+    def flush(self) -> bytes:
+        return zlib.compressobj(wbits=-zlib.MAX_WBITS).flush()

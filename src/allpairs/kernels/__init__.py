@@ -1,0 +1,1 @@
+"""What the Numba kernels share: compilation, SIMD values and random numbers."""

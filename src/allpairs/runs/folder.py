@@ -1,0 +1,133 @@
+"""A run's folder. Reading one never runs code, and needs no torch."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from allpairs.errors import AllPairsError
+from allpairs.files import PARTIAL, is_occupied, write_json, write_text
+from allpairs.runs.config import Config, Request
+
+FORMAT_VERSION = 1
+PRETRAINED = Path(__file__).parent.parent / "pretrained"
+
+CONFIG, METRICS, RESULT, DIAGNOSIS, FAILURE = (
+    "config.json",
+    "metrics.jsonl",
+    "result.json",
+    "diagnosis.json",
+    "failure.txt",
+)
+WEIGHTS, STATE, TYPE_MAPS = "model.safetensors", "state.pt", "type_maps.png"
+_LOCK = ".lock"
+_RESULT_KEYS = {"task", "track", "model", "seed", "samples", "train_seconds", "test_accuracy", "test_errors"}
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @classmethod
+    def named(cls, name: str | Path) -> "RunFolder":
+        """An existing run, or "pretrained" for the one that ships in the package."""
+        folder = cls(PRETRAINED if name == "pretrained" else Path(name).expanduser())
+        if not folder.has(CONFIG):
+            raise AllPairsError(f"{name} is not a run's folder: it has no {CONFIG}")
+        return folder
+
+    @classmethod
+    def of(cls, request: Request, out: str | Path | None) -> "RunFolder":
+        return cls(Path("runs", request.folder_name()) if out is None else Path(out).expanduser())
+
+    def has(self, file: str) -> bool:
+        return (self.path / file).is_file()
+
+    @contextmanager
+    def reading(self, file: str) -> Iterator[Path]:
+        """Reports any fault in making sense of a file as damage to that file."""
+        if not self.has(file):
+            raise AllPairsError(f"{self.path} has no {file}")
+        try:
+            yield self.path / file
+        except (AllPairsError, OSError):
+            raise
+        except Exception as error:
+            cause = next(iter(str(error).splitlines()), "")
+            raise AllPairsError(f"{self.path / file} is damaged ({type(error).__name__}: {cause[:200]})") from error
+
+    def config(self) -> Config:
+        with self.reading(CONFIG) as path:
+            values = json.loads(path.read_bytes())
+            if (version := values.pop("format_version")) > FORMAT_VERSION:
+                raise AllPairsError(f"{self.path} has format version {version}, which needs a newer allpairs")
+            config = Config.from_dict(values)
+            if config.task_version != config.task().version:
+                raise AllPairsError(
+                    f"{self.path} is of task version {config.task_version}, which needs a newer allpairs"
+                )
+            return config
+
+    def result(self) -> dict[str, Any] | None:
+        if not self.has(RESULT):
+            return None
+        with self.reading(RESULT) as path:
+            result: dict[str, Any] = json.loads(path.read_bytes())
+            if missing := _RESULT_KEYS - result.keys():
+                raise KeyError(min(missing))
+            return result
+
+    def metrics(self) -> list[dict[str, Any]]:
+        if not self.has(METRICS):
+            return []
+        with self.reading(METRICS) as path:
+            return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+    def diagnosis(self) -> dict[str, Any] | None:
+        if not self.has(DIAGNOSIS):
+            return None
+        with self.reading(DIAGNOSIS) as path:
+            return dict(json.loads(path.read_bytes()))
+
+    def failure(self) -> str | None:
+        return (self.path / FAILURE).read_text("utf-8").strip() if self.has(FAILURE) else None
+
+    def write_metrics(self, points: list[dict[str, Any]]) -> None:
+        write_text(self.path / METRICS, "".join(json.dumps(point) + "\n" for point in points))
+
+    def stored_config(self, request: Request) -> Config | None:
+        """The configuration of this same run if it has begun here. Refuses a folder that holds anything else."""
+        if not self.has(CONFIG):
+            if is_occupied(self.path, ignoring=FAILURE):
+                raise AllPairsError(f"{self.path} exists and is not a run's folder; choose another with --out")
+            return None
+        stored = self.config()
+        there, here = asdict(stored.request), asdict(request)
+        # Naming what the recipe chose anyway asks for the same run.
+        for key, chosen in (("preset", stored.preset), ("samples", stored.sample_budget)):
+            if there[key] is None and here[key] == chosen:
+                here[key] = None
+        for key in there:
+            if there[key] != here[key]:
+                difference = "its code differs" if key == "code" else f"its {key} is {there[key]}, not {here[key]}"
+                raise AllPairsError(f"{self.path} holds another run ({difference}); choose another folder with --out")
+        return stored
+
+    @contextmanager
+    def claimed(self, config: Config) -> Iterator[None]:
+        """Hold the folder against other processes. The system lets go of the lock if this one is killed."""
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = FileLock(self.path / _LOCK).acquire(blocking=False)
+        except Timeout:
+            raise AllPairsError(f"{self.path} is in use by another process") from None
+        with held:
+            if self.stored_config(config.request) is None:
+                write_json(self.path / CONFIG, {"format_version": FORMAT_VERSION, **asdict(config)})
+            for leftover in (*self.path.glob(f".*{PARTIAL}"), self.path / FAILURE):
+                leftover.unlink(missing_ok=True)
+            yield

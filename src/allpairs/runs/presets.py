@@ -1,0 +1,104 @@
+"""The named recipes, and what each picks for a task on small (CPU) and large (GPU) hardware."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from allpairs.data.sampler import Stage
+from allpairs.tasks import AllPairs, Histogram, NaturalImages, Pentomino, Task
+from allpairs.runs.recipe import Recipe
+
+
+@dataclass(frozen=True)
+class Preset:
+    recipe: Recipe
+    model: str
+    model_options: dict[str, Any] = field(default_factory=dict)  # for that model, if it is the one trained
+
+
+def plain(task: Task, large: bool) -> Preset:
+    """No surprises: the task itself, one canvas, AdamW."""
+    recipe = Recipe(10_240_000 if large else 512_000, 256, weight_decay=0.01, warmup_steps=100, decay=0.3)
+    return Preset(recipe, "compact")
+
+
+def paper(task: Task, large: bool) -> Preset:
+    natural = isinstance(task, NaturalImages)
+    recipe = Recipe(10_000_000 if natural else 100_000_000, 600, optimizer="adam")
+    return Preset(recipe, "typenet-natural" if natural else "typenet")
+
+
+_MUON = Recipe(2, 500, "muon", lr=0.007, vector_lr=7e-4, weight_decay=0.05, warmup_steps=50, decay=0.7)
+_CLASSIFIER = replace(
+    _MUON, samples=200_000, batch_size=200, lr=0.06, vector_lr=0.02, momentum=0.7, decay=1.0, label_smoothing=0.2
+)
+_SMALL_MODEL = {"sparse": True}
+_WIDE_MODEL = {"widths": [32, 96, 192], "depths": [1, 2], "types": 192}
+_PAPERS_LARGEST = 8
+
+# Rungs of the curriculum: the numbers of pairs that are mixed, their canvas, and where the rung ends. Odd and even
+# numbers are mixed, or else half a count for every symbol would pass as none. Small canvases are cheap.
+_GATED_RUNGS = (((1,), 32, 0.35), ((1, 2), 40, 0.45))
+_CPU_RUNGS = (((2,), 40, 0.65), ((2, 3), 48, 0.85), ((3, 4), 64, 0.92))
+_GPU_RUNGS = (((3, 4), 64, 0.65), ((6, 7), 88, 0.92))
+
+
+def _sparse_model(task: AllPairs) -> dict[str, Any]:
+    if task.alphabet <= 4:
+        return _SMALL_MODEL
+    return _SMALL_MODEL | {"widths": [32, 64, 96], "types": 64 if task.alphabet <= _PAPERS_LARGEST else 192}
+
+
+def _curriculum(task: AllPairs, large: bool) -> tuple[Stage, ...]:
+    def stage(pairs: tuple[int, ...], side: int, until: float = 1.0, gate: float | None = None) -> Stage:
+        return Stage(tuple(f"{n}-{task.alphabet}" for n in pairs if n), min(side, task.size), until, gate)
+
+    gate = 0.95 if task.alphabet <= _PAPERS_LARGEST else 0.98
+    rungs = [(*rung, gate) for rung in _GATED_RUNGS] + [(*rung, None) for rung in (_GPU_RUNGS if large else _CPU_RUNGS)]
+    last = stage((task.pairs, task.pairs - 1), task.size)
+    if task.pairs > _PAPERS_LARGEST:  # fewer types give large counts, so that the cosines keep their period
+        fewer = (f"{task.pairs}-{alphabet}" for alphabet in (2, 4, 9) if alphabet < task.alphabet)
+        last = replace(last, tasks=(*2 * last.tasks, *fewer))
+    return (*(stage(*rung) for rung in rungs if max(rung[0]) < task.pairs), last)
+
+
+def fast(task: Task, large: bool) -> Preset:
+    """The curriculum track: one pair, then more, with replay of hard scenes."""
+    if not isinstance(task, AllPairs):
+        return strict(task, large)
+    recipe = replace(_MUON, stages=_curriculum(task, large), replay_from=0.03, replay_share=0.4)
+    effort = min(task.pairs, 18) * task.alphabet
+    if not large:
+        recipe = replace(recipe, samples=100_000 * (effort + 1), batch_size=200, lr=0.015, weight_decay=0.1, decay=0.6)
+        return Preset(recipe, "fast", _sparse_model(task))
+    if max(task.pairs, task.alphabet) <= _PAPERS_LARGEST:
+        return Preset(replace(recipe, samples=1_000_000 * max(effort // 16, 2)), "fast")
+    return Preset(replace(recipe, samples=1_000_000 * (6 + effort // 20), batch_size=1000), "fast", _WIDE_MODEL)
+
+
+def strict(task: Task, large: bool) -> Preset:
+    """The strict track: the task itself, first with the agreement loss and then with replay."""
+    if isinstance(task, Pentomino):
+        return Preset(replace(_MUON, samples=500_000, batch_size=100), "fast", _SMALL_MODEL)
+    if isinstance(task, Histogram):
+        return Preset(Recipe(1_000_000, 256, "adam", lr=0.02, decay=0.5), "dense", {"widths": [128, 64]})
+    if not isinstance(task, AllPairs):
+        recipe = replace(_CLASSIFIER, samples=3_000_000, batch_size=500) if large else _CLASSIFIER
+        return Preset(recipe, "compact", {"mirrored": isinstance(task, NaturalImages) and task.mirrors})
+    effort = task.pairs * task.alphabet
+    samples, agreement = (3_000_000, 0.3) if effort <= 16 else (12_000_000, 0.15) if effort <= 64 else (24_000_000, 0.3)
+    gap = 16 if task.size > 80 else 12
+    recipe = replace(
+        _MUON, samples=samples, agreement_until=agreement, agreement_gap=gap, replay_from=agreement, replay_share=0.4
+    )
+    if not large:
+        recipe = replace(recipe, batch_size=250, lr=0.008, vector_lr=1.5e-3, decay=0.6)
+        if effort <= 16:  # replay waits for the head, which the end of the agreement loss unsettles
+            recipe = replace(recipe, samples=1_200_000, agreement_until=0.55, replay_from=0.65)
+        elif effort <= 64:
+            recipe = replace(recipe, samples=4_000_000, agreement_until=0.3, replay_from=0.36)
+        return Preset(recipe, "fast", _sparse_model(task))
+    return Preset(recipe, "fast", {"types": 64 if task.alphabet <= _PAPERS_LARGEST else 192})
+
+
+RECIPES: dict[str, Callable[[Task, bool], Preset]] = {"fast": fast, "strict": strict, "paper": paper, "plain": plain}

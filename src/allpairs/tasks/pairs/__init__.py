@@ -1,0 +1,1 @@
+"""The All-Pairs tasks: their symbols, strokes and placing."""
