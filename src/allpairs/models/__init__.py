@@ -37,6 +37,7 @@ MODELS: dict[str, Factory] = {
     "fast": fast,
     "compact": CompactNet,
     "typenet": TypeNet,
+    "typenet-small": partial(TypeNet, width=32, types=32),
     "typenet-natural": partial(TypeNet, spatial=NATURAL_SPATIAL),
     "relational": RelationalNetwork,
     "convnet": convnet,

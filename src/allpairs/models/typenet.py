@@ -10,7 +10,6 @@ from torch.nn import functional
 from allpairs.errors import AllPairsError
 from allpairs.models.layers import dense_stack, paper_norm_2d, start_xavier
 
-_WIDTH = 128
 _Operator = Callable[[Tensor], Tensor]
 
 ACTIVATIONS: dict[str, _Operator] = {
@@ -44,9 +43,9 @@ def _chosen(what: str, names: str | Sequence[str], table: Mapping[str, _Operator
     return names
 
 
-def _feature_layer(inputs: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, _WIDTH, kernel, stride, kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.ELU(), paper_norm_2d(_WIDTH))
+def _feature_layer(inputs: int, width: int, kernel: int, stride: int = 1) -> nn.Sequential:
+    convolution = nn.Conv2d(inputs, width, kernel, stride, kernel // 2, bias=False)
+    return nn.Sequential(convolution, nn.ELU(), paper_norm_2d(width))
 
 
 class TypeNet(nn.Module):
@@ -58,10 +57,11 @@ class TypeNet(nn.Module):
     attention: weight the sums by a learned mask.
     anneal: the branches' temperature starts here, and falls geometrically to 1 over the run.
     residual: add a first type map back into the features, before the last convolution.
+    width: the channels of the four convolutions.
     """
 
     any_size = True
-    progress: Tensor  # of the run, from 0 to 1; the training loop keeps it up to date
+    progress: Tensor  # of the run, from 0 to 1
 
     def __init__(
         self,
@@ -75,6 +75,7 @@ class TypeNet(nn.Module):
         attention: bool = False,
         anneal: float = 1.0,
         residual: bool = False,
+        width: int = 128,
     ) -> None:
         super().__init__()
         self.activations = _chosen("activations", activations, ACTIVATIONS)
@@ -82,15 +83,20 @@ class TypeNet(nn.Module):
         self.regions = [regions] if isinstance(regions, int) else list(regions)
         self.anneal = anneal
         self.register_buffer("progress", torch.ones(()))
-        self.early = nn.Sequential(_feature_layer(channels, 3), _feature_layer(_WIDTH, 5, 2), _feature_layer(_WIDTH, 5))
-        self.last = _feature_layer(_WIDTH, 3)
-        self.branches = nn.ModuleList(nn.Conv2d(_WIDTH, types, 1, bias=False) for _ in self.activations)
-        self.feedback = nn.Conv2d(types, _WIDTH, 1, bias=False) if residual else None
-        self.mask = nn.Conv2d(_WIDTH, 1, 1) if attention else None
-        width = types * len(self.spatial)
-        inputs = width * sum(grid**2 for grid in self.regions)
-        self.head = dense_stack([inputs, width, width // 2, width // 4], classes, nn.ELU, norm=True)
+        self.early = nn.Sequential(
+            _feature_layer(channels, width, 3), _feature_layer(width, width, 5, 2), _feature_layer(width, width, 5)
+        )
+        self.last = _feature_layer(width, width, 3)
+        self.branches = nn.ModuleList(nn.Conv2d(width, types, 1, bias=False) for _ in self.activations)
+        self.feedback = nn.Conv2d(types, width, 1, bias=False) if residual else None
+        self.mask = nn.Conv2d(width, 1, 1) if attention else None
+        bins = types * len(self.spatial)
+        inputs = bins * sum(grid**2 for grid in self.regions)
+        self.head = dense_stack([inputs, bins, bins // 2, bins // 4], classes, nn.ELU, norm=True)
         start_xavier(self)
+
+    def set_progress(self, progress: float) -> None:
+        self.progress.fill_(progress)
 
     def _types(self, features: Tensor) -> Tensor:
         if self.anneal != 1:
