@@ -11,8 +11,9 @@ from PIL import Image
 
 import allpairs
 from allpairs import AllPairsError
+from allpairs.evaluation.reader import Reader
 from allpairs.io.haze import without_haze
-from allpairs.io.images import Reader, image_paths
+from allpairs.io.images import image_paths
 from allpairs.io.labels import read_labels
 
 BATCH = allpairs.task("4-4", 72).batch(12, split="test")

@@ -13,7 +13,8 @@ from allpairs.data.tensors import pick_device
 from allpairs.errors import AllPairsError
 from allpairs.evaluation.inference import predictor
 from allpairs.evaluation.load import load
-from allpairs.io.images import LABELS_FILE, Reader, image_paths
+from allpairs.evaluation.reader import Reader
+from allpairs.io.images import LABELS_FILE, image_paths
 from allpairs.io.labels import read_labels
 from allpairs.limits import MAX_SCENES
 from allpairs.models import Factory, count_parameters

@@ -1,5 +1,7 @@
 """Writing scenes to PNG files or to an .npz, in bounded memory and on all cores."""
 
+from __future__ import annotations
+
 import json
 import os
 import shutil
@@ -10,17 +12,20 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import numpy as np
 
 from allpairs.cores import in_slices, usable_cores
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.files import partial_path, refuse_to_overwrite, replacing
-from allpairs.io.images import EXPORT_FORMAT_VERSION, LABELS_FILE, ORIGIN_KEY, image_paths
+from allpairs.io.images import LABELS_FILE, image_paths
+from allpairs.io.origin import EXPORT_FORMAT_VERSION, ORIGIN_KEY
 from allpairs.io.png import PngEncoder, run_length_deflate
 from allpairs.limits import MAX_SCENES
-from allpairs.tasks import Batch, Task
+
+if TYPE_CHECKING:
+    from allpairs.tasks import Batch, Task
 
 _CHUNK_BYTES = 2**23
 _SMALL_ARRAYS = ("labels", "types", "boxes")
