@@ -4,100 +4,81 @@ import csv
 import io
 import re
 import unicodedata
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 import numpy as np
 
 from allpairs.errors import AllPairsError
-from allpairs.limits import MAX_LABEL_FILE_BYTES
+from allpairs.limits import MAX_CLASSES, MAX_LABEL_FILE_BYTES
 
-_LABEL_HEADINGS = {"label", "labels", "target", "truth", "class", "y"}
-_WHOLE_FLOAT = re.compile(r"^(\d)(?:\.0+(?:e[+-]0+)?|e\+0+)$")
-_Row = tuple[int, list[str]]  # with its line number
-
-
-def read_labels(path: Path, images: list[Path], classes: int = 2) -> np.ndarray:
-    """A label for each image: by name if a column has the files' names, else in order."""
-    spellings = {str(label): label for label in range(classes)}
-    spellings |= {"false": 0, "true": 1} if classes == 2 else {}
-    rows = _rows(path, spellings)
-    first = next((n for n, (_, cells) in enumerate(rows) if spellings.keys() & set(cells)), None)
-    if first is None:
-        raise AllPairsError(f"{path} holds no labels; they must be {_allowed(classes)}")
-    header, rows = rows[first - 1][1] if first else [], rows[first:]
-    if len(rows) == len(images) + 1 and rows[0][1] in (["0"], ["", "0"]):
-        raise AllPairsError(f"{path} has one label too many; if its first line, 0, is a heading, remove it")
-    if len(rows) != len(images):
-        heading = f", if {','.join(header)[:60]!r} is a heading" if header else ""
-        raise AllPairsError(f"{path} has {len(rows):,} labels for {len(images):,} images{heading}")
-    width = max(len(cells) for _, cells in rows)
-    columns = [list(column) for column in zip(*(cells + [""] * (width - len(cells)) for _, cells in rows), strict=True)]
-
-    fitting = [sum(cell in spellings for cell in column) for column in columns]
-    headed = [n for n, heading in enumerate(header[:width]) if heading in _LABEL_HEADINGS]
-    chosen = headed or [n for n in range(width) if fitting[n] == max(fitting)]
-    if len(chosen) > 1:
-        raise AllPairsError(f"several columns of {path} could be the labels; head the right one `label`")
-    cells = columns.pop(chosen[0])
-    for (line, _), cell in zip(rows, cells, strict=True):
-        if cell not in spellings:
-            raise AllPairsError(f"line {line} of {path} has the label {cell!r}; labels must be {_allowed(classes)}")
-    labels = np.empty(len(images), np.int64)
-    labels[_image_of_each_row(path, columns, images)] = [spellings[cell] for cell in cells]
-    return labels
+_HEADINGS = {"label", "labels", "target", "truth", "class"}
+_WORDS = {"false": 0, "true": 1, "no": 0, "yes": 1}
+_FOLDERS = re.compile(r"^.*[/\\](?=.*\.[a-z]+$)")
+_NUMBER = re.compile(r"\d{1,15}(\.\d*)?(e[+-]\d\d?)?")
 
 
-def _allowed(classes: int) -> str:
-    return "1 or 0, or true or false" if classes == 2 else f"whole numbers from 0 to {classes - 1}"
+def read_labels(path: Path, images: list[Path], classes: int | None = 2, column: str | int | None = None) -> np.ndarray:
+    """A label for each image. `column` is a heading, or a number from 1. With `classes=None`, any class may occur."""
+    values = {str(label): label for label in range(classes or MAX_CLASSES)} | (_WORDS if classes in (2, None) else {})
+    names, stems = ({_key(getattr(image, part)): n for n, image in enumerate(images)} for part in ("name", "stem"))
+    headings = _HEADINGS if column is None else {_key(str(column))} - values.keys()
+    header, lines, columns = _table(path, {*values, *names}, headings)
+    if len(lines) != len(images):
+        raise AllPairsError(f"{path} has {len(lines):,} labels for {len(images):,} images, from line {lines[0]} on")
+
+    chosen = [n for n in columns if header[n] in headings or str(column) == str(n + 1)]
+    # With no more images than classes, a column that numbers them could as well be their labels.
+    others = {n: c for n, c in columns.items() if n not in chosen and (len(c) > (classes or 2) or c[0] not in values)}
+    named, stemmed = ({n for n in others if len(ids.keys() & others[n]) == len(images)} for ids in (names, stems))
+    counting = {n for n in others for start in (0, 1) if all(c == str(k) for k, c in enumerate(others[n], start))}
+    orders = {tuple((names if named else stems)[cell] for cell in others[n]) for n in named or stemmed}
+    if len(orders) > 1:
+        raise AllPairsError(f"several columns of {path} could name the images, in different orders; keep one")
+    for cells in (others[n] for n in others.keys() - counting if not orders and len(columns) > 1):
+        if len({*cells} - ({"0", "1"} if chosen else values.keys())) > len(cells) / 2:  # so meant as names
+            stray = next((cell for cell in cells if cell not in names and cell not in stems), None)
+            fault = "an image twice" if stray is None else f"{stray[:80]!r}, which is not among the images"
+            raise AllPairsError(f"{path} names {fault}")
+
+    if len(chosen := chosen or sorted(columns.keys() - named - stemmed - counting if column is None else ())) != 1:
+        blanks = {n: f" (blank on line {lines[cells.index('')]})" for n, cells in columns.items() if "" in cells}
+        listed = ", ".join(f"{header[n][:40] or n + 1}{blanks.get(n, '')}" for n in chosen or columns)
+        fault = "several columns that could be the labels" if chosen else f"no column {column or 'of labels'}, only"
+        raise AllPairsError(f"{path} has {fault}: {listed}; head the right one `label`, or pass --label-column")
+    for line, cell in zip(lines, columns[chosen[0]], strict=True):
+        if cell not in values:
+            fault = f"the label {cell[:40]!r}" if cell else "a blank label"
+            allowed = "1 or 0, true or false, or yes or no" if classes == 2 else f"from 0 to {max(values.values())}"
+            raise AllPairsError(f"line {line} of {path} has {fault}; labels must be {allowed}")
+    labels = np.array([values[cell] for cell in columns[chosen[0]]], np.int64)
+    return labels[np.argsort(orders.pop())] if orders else labels
 
 
-def _folded(text: str) -> str:
-    """Spreadsheets write the label 1 as 1.00, and NumPy as 1.000e+00."""
-    return _WHOLE_FLOAT.sub(r"\1", unicodedata.normalize("NFKC", text).strip().lower())
+def _key(text: str) -> str:
+    """A cell without its case or folders. Spreadsheets write 1 as 1.00 and 000012 as 12, and NumPy 1 as 1.0e+00."""
+    text = _FOLDERS.sub("", unicodedata.normalize("NFKC", text).strip().lower())
+    return str(int(float(text))) if _NUMBER.fullmatch(text) and float(text).is_integer() else text
 
 
-def _rows(path: Path, spellings: dict[str, int]) -> list[_Row]:
-    """Split at whichever delimiter lays bare the most labels."""
+def _table(path: Path, known: set[str], headings: set[str]) -> tuple[list[str], list[int], dict[int, list[str]]]:
+    """The header, line numbers and columns. The delimiter and the first row are found by the `known` cells."""
     if path.stat().st_size > MAX_LABEL_FILE_BYTES:
         raise AllPairsError(f"{path} is past the limit of {MAX_LABEL_FILE_BYTES >> 20} MiB for a file of labels")
     try:
         text = path.read_text("utf-8-sig")
-        readers = (csv.reader(io.StringIO(text), delimiter=each, skipinitialspace=True) for each in "\t;,")
-        splits = [[(reader.line_num, [_folded(cell) for cell in row]) for row in reader] for reader in readers]
-    except UnicodeDecodeError:
-        raise AllPairsError(f"{path} is not UTF-8 text; save it as CSV in UTF-8") from None
-    except csv.Error as error:
-        raise AllPairsError(f"{path} cannot be read as CSV: {error}") from None
-    best = max(splits, key=lambda rows: sum(bool(spellings.keys() & set(cells)) for _, cells in rows))
-    return [(line, cells) for line, cells in best if any(cells) and not (cells[0].startswith("#") and len(cells) == 1)]
+        rows = _rows(text, max("\t;,", key=lambda d: sum(len(known & {*row}) for _, row in _rows(text[:50_000], d))))
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise AllPairsError(f"{path} cannot be read; save it as CSV in UTF-8 ({error})") from None
+    first = next((n for n, (_, row) in enumerate(rows) if known & {*row} and not headings & {*row}), None)
+    if first is None:
+        raise AllPairsError(f"{path} holds no labels; they must be whole numbers from 0, true or false, or yes or no")
+    width = max(len(row) for _, row in rows[first:])
+    header = rows[first - 1][1] if first and len(rows[first - 1][1]) >= width else [""] * width  # or it is a title
+    columns = {n: [row[n] if n < len(row) else "" for _, row in rows[first:]] for n in range(len(header))}
+    return header, [line for line, _ in rows[first:]], {n: c for n, c in columns.items() if header[n] or any(c)}
 
 
-def _key(name: str) -> str:
-    """A spreadsheet turns 000012 into 12."""
-    name = _folded(PureWindowsPath(name).name)  # which splits at either kind of slash
-    return name.lstrip("0") or "0" if name.isdecimal() else name
-
-
-def _image_of_each_row(path: Path, columns: list[list[str]], images: list[Path]) -> list[int]:
-    columns = [column for column in columns if any(column)]
-    in_order = list(range(len(images)))
-    for attribute in ("name", "stem"):
-        places = {_key(getattr(image, attribute)): n for n, image in enumerate(images)}
-        orders = {tuple(places.get(_key(cell), -1) for cell in column) for column in columns}
-        orders = {order for order in orders if sorted(order) == in_order}
-        if len(orders) > 1:
-            raise AllPairsError(f"several columns of {path} could name the images, in different orders; keep one")
-        if orders:
-            return list(orders.pop())
-    row_numbers = ([str(n + first) for n in in_order] for first in (0, 1))
-    unexplained = [column for column in columns if column not in list(row_numbers)] if len(columns) == 1 else columns
-    if not unexplained:
-        return in_order
-    known, seen = {_key(name) for image in images for name in (image.name, image.stem)}, set()
-    for cell in max(unexplained, key=lambda column: sum(_key(cell) in known for cell in column)):
-        if _key(cell) not in known or _key(cell) in seen:
-            raise AllPairsError(
-                f"{path} names {cell!r}, which is {'listed twice' if _key(cell) in seen else 'not among the images'}"
-            )
-        seen.add(_key(cell))
-    raise AllPairsError(f"the names in {path} do not match the images one to one")
+def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    rows = ((reader.line_num, [*map(_key, row)]) for row in reader if len(row) != 1 or not row[0].startswith("#"))
+    return [(line, row[: max(n for n, cell in enumerate(row, 1) if cell)]) for line, row in rows if any(row)]
