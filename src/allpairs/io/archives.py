@@ -1,18 +1,21 @@
-"""Reading an .npz of images and labels."""
+"""Reading an .npz of images and labels, in little more memory than the images take as bytes."""
 
-import zipfile
-import zlib
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
+from zipfile import ZipFile
 
 import numpy as np
+from numpy.lib import format as npy
 
 from allpairs.errors import AllPairsError
 from allpairs.io.origin import ORIGIN_KEY, Origin, parse_origin
-from allpairs.io.pixels import as_bytes, too_large
-from allpairs.limits import MAX_BATCH_BYTES, MAX_SIDE
+from allpairs.io.pixels import as_bytes, check_total, is_grey, too_large
+from allpairs.limits import MAX_CLASSES, MAX_SIDE
+
+_CHUNK_PIXELS = 2**18
 
 
 class Archive(NamedTuple):
@@ -22,47 +25,95 @@ class Archive(NamedTuple):
     origin: Origin | None
 
 
-def read_archive(path: Path, channels: int, classes: int) -> Archive:
+class _Header(NamedTuple):
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: np.dtype
+
+
+def read_archive(path: Path, channels: int | None = None, classes: int | None = None) -> Archive:
+    """With no `channels`, the images are grey unless one has colour. With no `classes`, any class may occur."""
     with opened_archive(path) as archive:
-        arrays = {name: archive[name] for name in ("images", "labels", "types", ORIGIN_KEY) if name in archive}
-    origin = parse_origin(str(arrays[ORIGIN_KEY]), path) if ORIGIN_KEY in arrays else None
-    images, labels = _with_our_axes(arrays["images"], channels, path), arrays["labels"]
-    if labels.size != len(images) or not len(images):
-        raise AllPairsError(f"{path} has {len(images):,} images but {labels.size:,} labels")
-    if labels.dtype.kind not in "biuf" or not np.isin(labels, range(classes)).all():
-        raise AllPairsError(f"the labels in {path} must be whole numbers from 0 to {classes - 1}")
-    types = arrays.get("types", np.empty(0))
-    typed = types.ndim == 2 and len(types) == len(images) and types.dtype.kind in "iu"
-    return Archive(as_bytes(images, path), labels.ravel().astype(np.int64), types if typed else None, origin)
-
-
-def _with_our_axes(images: np.ndarray, channels: int, path: Path) -> np.ndarray:
-    shape = images.shape
-    if images.ndim == 3:
-        images = images[:, None]
-    elif images.ndim == 4 and shape[1] != channels and shape[3] == channels:
-        images = np.moveaxis(images, -1, 1)
-    if images.ndim != 4 or images.shape[1] != channels:
-        raise AllPairsError(f"the images in {path} have shape {shape}, not (count, {channels}, height, width)")
-    return images[:, 0] if channels == 1 else images
+        arrays = {name: _array(archive, name, path) for name in ("labels", "types", ORIGIN_KEY)}
+        labels, types, note = arrays.values()
+        origin = None if note is None else parse_origin(str(note), path)
+        assert labels is not None
+        classes = classes or MAX_CLASSES
+        if labels.dtype.kind not in "biuf" or not np.isin(labels, range(classes)).all():
+            raise AllPairsError(f"the labels in {path} must be whole numbers from 0 to {classes - 1}")
+        with archive.open("images.npy") as member:
+            images = _images(member, channels, path)
+    if labels.size != len(images) or max(labels.shape, default=1) != labels.size:
+        raise AllPairsError(f"{path} has {len(images):,} images but {labels.size:,} labels, of shape {labels.shape}")
+    if types is not None and not (types.ndim == 2 and len(types) == len(images) and types.dtype.kind in "iu"):
+        types = None
+    return Archive(images, labels.ravel().astype(np.int64), types, origin)
 
 
 @contextmanager
-def opened_archive(path: Path) -> Iterator[np.lib.npyio.NpzFile]:
+def opened_archive(path: Path) -> Iterator[ZipFile]:
+    """Checks the limits by headers alone, and reports any fault in reading as damage."""
     try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            if missing := {"images", "labels"} - set(archive):
-                raise AllPairsError(f"{path} has no array called {min(missing)}; it has {', '.join(archive) or 'none'}")
-            assert archive.zip is not None
-            if sum(each.file_size for each in archive.zip.infolist()) > MAX_BATCH_BYTES:
-                raise AllPairsError(f"{path} unpacks to more than the limit of {MAX_BATCH_BYTES >> 30} GiB")
-            with archive.zip.open("images.npy") as images:
-                np.lib.format.read_magic(images)
-                shape, _, _ = np.lib.format.read_array_header_1_0(images)
+        with ZipFile(path) as archive:
+            names = [name.removesuffix(".npy") for name in archive.namelist()]
+            if missing := {"images", "labels"} - set(names):
+                raise AllPairsError(f"{path} has no array called {min(missing)}; it has {', '.join(names) or 'none'}")
+            with archive.open("images.npy") as member:
+                shape = _header(member).shape
             if len(shape) > 2 and max(shape[1:]) > MAX_SIDE:
                 raise too_large(path)
+            check_total(shape, path)
             yield archive
     except AllPairsError:
         raise
-    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError, ValueError, MemoryError) as error:
+    except MemoryError:
+        raise AllPairsError(f"there is not enough memory to read {path}") from None
+    except Exception as error:  # zipfile, its decompressors and NumPy's parser raise many kinds
+        if isinstance(error, OSError) and error.filename:
+            raise AllPairsError(f"cannot read {path}: {error.strerror}") from None
         raise AllPairsError(f"{path} is damaged, or is not an .npz of plain arrays: {error}") from None
+
+
+def _header(member: IO[bytes]) -> _Header:
+    read = npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
+    return _Header(*read(member))
+
+
+def _array(archive: ZipFile, name: str, path: Path) -> np.ndarray | None:
+    if (file := f"{name}.npy") not in archive.namelist():
+        return None
+    check_total((archive.getinfo(file).file_size,), path)
+    with archive.open(file) as member:
+        return npy.read_array(member, allow_pickle=False)
+
+
+def _images(member: IO[bytes], channels: int | None, path: Path) -> np.ndarray:
+    shape, fortran_order, dtype = _header(member)
+    as_bytes(np.zeros(1, dtype), path)  # refuses objects and text before any is read
+    accepted = {1, 3} if channels in (None, 1) else {channels}
+    misshapen = f"the images in {path} have shape {shape}, not (count, {channels or '1 or 3'}, height, width)"
+    if 0 in shape:
+        raise AllPairsError(f"{path} holds no images")
+    if len(shape) == 3 and 1 in accepted:
+        images = np.empty((shape[0], 1, *shape[1:]), np.uint8)
+        as_stored = images[:, 0]
+    elif len(shape) == 4 and shape[1] in accepted:
+        images = as_stored = np.empty(shape, np.uint8)
+    elif len(shape) == 4 and shape[3] in accepted:
+        images = np.empty((shape[0], shape[3], *shape[1:3]), np.uint8)
+        as_stored = np.moveaxis(images, 1, -1)
+    else:
+        raise AllPairsError(misshapen)
+
+    as_stored = as_stored.T if fortran_order else as_stored
+    step = max(_CHUNK_PIXELS // math.prod(as_stored.shape[1:]), 1)
+    for part in (as_stored[first : first + step] for first in range(0, len(as_stored), step)):
+        part[:] = as_bytes(np.frombuffer(member.read(part.size * dtype.itemsize), dtype).reshape(part.shape), path)
+    if member.read(1):
+        raise AllPairsError(f"{path} is damaged: its images go on past their stated shape, {shape}")
+
+    if channels in (None, 1) and (images.shape[1] == 1 or all(map(is_grey, images))):
+        return np.ascontiguousarray(images[:, 0])
+    if channels == 1:
+        raise AllPairsError(misshapen)
+    return images
