@@ -3,35 +3,63 @@
 import json
 import os
 import re
+import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from allpairs.errors import AllPairsError
+from allpairs.locks import exclusive
 
 PARTIAL = ".partial"
+_OURS = f".allpairs{PARTIAL}"
 
 
 def partial_path(path: Path) -> Path:
-    return path.with_name(f".{path.name}.{os.getpid()}{PARTIAL}")
+    return path.with_name(f".{path.name}{_OURS}")
+
+
+def writing(path: Path, what: object) -> AbstractContextManager[None]:
+    """The sole right to `partial_path(path)`. Whatever is found there was left by a killed process."""
+    return exclusive(path.with_name(f".{path.name}.allpairs.lock"), what)
+
+
+def real_path(path: Path) -> Path:
+    """Where a link leads. A rename must go there, or it would replace the link and leave its target stale."""
+    return Path(os.path.realpath(path))
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` once it is complete and on the disk."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = partial_path(path)
+def replacing(path: Path, overwrite: bool = True) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` once it is complete and on the disk. A second writer is refused."""
+    refuse_to_overwrite(path, overwrite=overwrite)
+    target = real_path(path)
+    partial = partial_path(target)
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with writing(target, path):
+            refuse_to_overwrite(path, overwrite=overwrite)  # another writer may just have finished
+            partial.unlink(missing_ok=True)
+            try:
+                with partial.open("xb") as file:
+                    with suppress(OSError):  # there may be no old file, or no modes on this file system
+                        shutil.copymode(target, partial)
+                    yield file
+                    file.flush()
+                    os.fsync(file.fileno())
+                partial.replace(target)
+            finally:
+                partial.unlink(missing_ok=True)
     except OSError as error:
         raise AllPairsError(f"cannot write {path}: {error.strerror or error}") from error
-    finally:
-        partial.unlink(missing_ok=True)
+
+
+def remove_debris(folder: Path) -> None:
+    """Delete the unfinished files of killed writers. Those of live ones are locked, and stay."""
+    for partial in folder.glob(f".?*{_OURS}"):
+        with suppress(AllPairsError, OSError), writing(folder / partial.name[1 : -len(_OURS)], partial):
+            partial.unlink()
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -48,10 +76,10 @@ def write_json(path: Path, content: Any) -> None:
 
 
 def refuse_to_overwrite(*paths: Path | None, overwrite: bool = False) -> None:
-    for path in paths:
-        if path is not None and path.is_dir():
-            raise AllPairsError(f"{path} is a folder; name a file")
-        if path is not None and path.exists() and not overwrite:
+    for path in (path for path in paths if path is not None and path.exists()):
+        if not path.is_file():
+            raise AllPairsError(f"{path} is a {'folder' if path.is_dir() else 'device or a pipe'}; name a file")
+        if not overwrite:
             raise AllPairsError(f"{path} exists; choose another name, or pass --overwrite")
 
 

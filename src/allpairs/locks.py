@@ -2,7 +2,7 @@
 
 import errno
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
 from allpairs.errors import AllPairsError
@@ -16,6 +16,7 @@ def exclusive(lock_path: Path, what: object) -> Iterator[None]:
     """Hold a lock against other processes, or say that `what` is in use. A killed holder never blocks the next."""
     from filelock import FileLock, SoftFileLease, Timeout  # slow to import, and `--help` does not need it
 
+    held: AbstractContextManager[object]
     try:
         try:
             held = FileLock(lock_path, fallback_to_soft=False, thread_local=False).acquire(blocking=False)

@@ -18,16 +18,17 @@ import numpy as np
 
 from allpairs.cores import in_slices, usable_cores
 from allpairs.errors import AllPairsError, whole_number
-from allpairs.files import partial_path, refuse_to_overwrite, replacing
+from allpairs.files import partial_path, real_path, refuse_to_overwrite, remove_debris, replacing, writing
 from allpairs.io.images import LABELS_FILE, image_paths
 from allpairs.io.origin import EXPORT_FORMAT_VERSION, ORIGIN_KEY
-from allpairs.io.png import PngEncoder, run_length_deflate
+from allpairs.io.png import PngEncoder, run_length_deflate, starts_with_text
 from allpairs.limits import MAX_SCENES
 
 if TYPE_CHECKING:
     from allpairs.tasks import Batch, Task
 
 _CHUNK_BYTES = 2**23
+_MOVING = "moving"  # a file in the staging folder, while its images move to their places
 _SMALL_ARRAYS = ("labels", "types", "boxes")
 
 
@@ -61,15 +62,18 @@ class Export:
 
     def to_npz(self, path: Path, csv: Path | None = None, overwrite: bool = False) -> None:
         refuse_to_overwrite(path, csv, overwrite=overwrite)
-        if csv is not None and csv.resolve() == path.resolve():
+        if csv is not None and real_path(csv) == real_path(path):
             raise AllPairsError(f"--csv and --dest are both {path}")
+        remove_debris(real_path(path).parent)
         blank = self.task.empty_batch(0)
         with ExitStack() as stack:
-            labels = None if csv is None else stack.enter_context(replacing(csv))
-            file = stack.enter_context(replacing(path))
+            labels = None if csv is None else stack.enter_context(replacing(csv, overwrite))
+            file = stack.enter_context(replacing(path, overwrite))
             archive = stack.enter_context(zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1))
             # A zip takes one member at a time, so the small arrays wait on the disk.
-            waiting = {name: stack.enter_context(tempfile.TemporaryFile(dir=path.parent)) for name in _SMALL_ARRAYS}
+            waiting = {
+                name: stack.enter_context(tempfile.TemporaryFile(dir=real_path(path).parent)) for name in _SMALL_ARRAYS
+            }
             with self._member(archive, "images", blank.images) as member:
                 for _, batch in self._batches(labels):
                     member.write(batch.images.reshape(-1).data)
@@ -90,28 +94,34 @@ class Export:
         return member
 
     def to_pngs(self, folder: Path, csv: Path | None = None, overwrite: bool = False) -> None:
-        """The files appear under their names only once all are written, and the labels last."""
+        """The files appear under their names only once all are written, and the labels last.
+
+        `overwrite` replaces an earlier export, and never any other image.
+        """
         if self.task.channels not in (1, 3) or self.task.size == 1:
             raise AllPairsError(f"{self.task.name} has no pictures; write it to an .npz")
-        if folder.exists() and (not folder.is_dir() or image_paths(folder)):
-            raise AllPairsError(f"{folder} exists, and is a file or holds images already; choose another --dest")
-        csv = csv or folder / LABELS_FILE
+        if folder.exists() and not folder.is_dir():
+            raise AllPairsError(f"{folder} exists, and is a file; choose another --dest")
+        csv, folder = csv or folder / LABELS_FILE, real_path(folder) if folder.is_symlink() else folder
         refuse_to_overwrite(csv, overwrite=overwrite)
+        folder.mkdir(parents=True, exist_ok=True)
         staging = partial_path(folder / "scenes")
-        staging.mkdir(parents=True)
-        moved = 0
-        try:
-            with replacing(csv) as labels:
-                for first, batch in self._batches(labels):
-                    self._write_pngs(staging, first, batch)
-                for moved in range(1, self.count + 1):
-                    os.rename(self._file(staging, moved - 1), self._file(folder, moved - 1))  # noqa: PTH104
-        except BaseException:
-            for index in range(moved):
-                Path(self._file(folder, index)).unlink(missing_ok=True)
-            raise
-        finally:
-            shutil.rmtree(staging)
+        with writing(folder / "scenes", folder):
+            _undo_unfinished(staging, folder)
+            earlier = _replaceable_images(folder, csv, overwrite)
+            staging.mkdir()
+            try:
+                with replacing(csv, overwrite) as labels:
+                    for first, batch in self._batches(labels):
+                        self._write_pngs(staging, first, batch)
+                    (staging / _MOVING).touch()
+                    for path in (real_path(csv), *earlier):  # the old labels first, or they could meet new images
+                        path.unlink(missing_ok=True)
+                    for index in range(self.count):
+                        os.rename(self._file(staging, index), self._file(folder, index))  # noqa: PTH104
+                (staging / _MOVING).unlink()
+            finally:
+                _undo_unfinished(staging, folder)
 
     def _file(self, folder: Path, index: int) -> str:
         """Not a Path, which takes as long to make as the file does."""
@@ -127,6 +137,30 @@ class Export:
                     file.write(content)
 
         in_slices(write, len(batch), usable_cores())
+
+
+def _undo_unfinished(staging: Path, folder: Path) -> None:
+    """Remove what an interrupted or killed export left, including the files that it had already moved into place."""
+    if (staging / _MOVING).exists():
+        for path in filter(_is_exported, image_paths(folder)):
+            path.unlink()
+    if staging.exists():
+        shutil.rmtree(staging)
+
+
+def _replaceable_images(folder: Path, csv: Path, overwrite: bool) -> list[Path]:
+    if images := image_paths(folder):
+        if not all(map(_is_exported, images)):
+            raise AllPairsError(f"{folder} exists, and holds images that are not an export; choose another --dest")
+        if not overwrite:
+            raise AllPairsError(f"{folder} exists, and holds an export; choose another --dest, or pass --overwrite")
+        if (folder / LABELS_FILE).exists() and real_path(folder / LABELS_FILE) != real_path(csv):
+            raise AllPairsError(f"{folder / LABELS_FILE} would not match the new images; remove it, or leave out --csv")
+    return images
+
+
+def _is_exported(path: Path) -> bool:
+    return path.stem.isdecimal() and not path.is_symlink() and starts_with_text(path, ORIGIN_KEY)
 
 
 class _ParallelDeflate:

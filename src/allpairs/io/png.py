@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from pathlib import Path
 
 import numpy as np
 
@@ -16,6 +17,14 @@ def run_length_deflate(window_bits: int) -> "zlib._Compress":
 
 def _chunk(kind: bytes, content: bytes) -> bytes:
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+
+def starts_with_text(path: Path, key: str) -> bool:
+    """Whether the file has a text under `key` just where `PngEncoder` puts it."""
+    expected = f"tEXt{key}\0".encode()
+    with path.open("rb") as file:
+        file.seek(len(_SIGNATURE) + len(_chunk(b"IHDR", bytes(13))) + 4)
+        return file.read(len(expected)) == expected
 
 
 class PngEncoder:
