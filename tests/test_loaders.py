@@ -1,4 +1,5 @@
 import itertools
+import pickle
 import random
 
 import numpy as np
@@ -67,3 +68,51 @@ def test_a_kept_part_of_a_batch_is_never_written_over():
 def test_every_byte_becomes_its_quotient():
     pixels = np.arange(256, dtype=np.uint8).reshape(1, 16, 16)
     assert (as_floats(pixels)[0] == pixels / np.float32(255)).all()
+
+
+def epoch(batches, steps=4):
+    return [image.tobytes() for image in as_bytes(itertools.islice(batches, steps))]
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
+@pytest.mark.parametrize(("context", "persistent"), [("fork", False), ("fork", True), ("spawn", False)])
+def test_each_epoch_under_workers_is_fresh_and_the_same_in_every_run(context, persistent):
+    def two_epochs(workers, **options):
+        loader = DataLoader(allpairs.stream("4-4", 5), None, num_workers=workers, **options)
+        return epoch(loader) + epoch(loader)
+
+    scenes = two_epochs(1 if context == "spawn" else 2, multiprocessing_context=context, persistent_workers=persistent)
+    assert len(set(scenes)) == 40 and scenes == two_epochs(3)
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create", "ignore:.*fork")
+def test_no_scene_repeats_between_loaders_of_one_stream():
+    stream = pickle.loads(pickle.dumps(allpairs.stream("4-4", 5)))
+    scenes = [scene for workers in (0, 1, 3, 0, 2, 0) for scene in epoch(DataLoader(stream, None, num_workers=workers))]
+    assert len(set(scenes)) == 120
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_each_epoch_under_workers_is_a_whole_pass_over_a_fixed_set():
+    loader = DataLoader(allpairs.stream("4-4", 7, length=21), None, num_workers=1)
+    first, second = epoch(loader, 3), epoch(loader, 3)
+    assert first != second and len(set(first)) == 21 and set(first) == set(second)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.uint8])
+def test_batches_and_items_share_no_storage(dtype):
+    batches = list(itertools.islice(allpairs.stream("4-4", 4, dtype=dtype), 3))
+    items = [image for image, _ in allpairs.dataset("4-4").__getitems__([0, 1])]
+    for tensor in (*itertools.chain(*batches), *items):
+        assert tensor.untyped_storage().nbytes() == tensor.nbytes and tensor._version == 0
+        tensor.zero_()
+
+
+@pytest.mark.parametrize("number", [np.uint8, np.int32, np.uint64])
+def test_numpy_scalars_as_arguments(number):
+    def scenes(number):
+        options = {"seed": number(3), "length": number(200), "size": number(80)}
+        stream = allpairs.stream(np.str_("4-4"), number(100), start=number(250), threads=number(1), **options)
+        return epoch(stream), allpairs.dataset("4-4", **options)[number(199)][0].tolist()
+
+    assert scenes(number) == scenes(int)

@@ -33,7 +33,8 @@ class SceneDataset(Dataset[tuple[Tensor, int]]):
         if wanted and not -self.length <= min(wanted) <= max(wanted) < self.length:
             raise IndexError(f"an index is out of range for a dataset of {self.length:,} scenes")
         batch = self.task.take(np.array(wanted, np.int64) % self.length, self.seed, self.split, threads=1)
-        return list(zip(torch.from_numpy(as_floats(batch.images)).unbind(), batch.labels.tolist(), strict=True))
+        # One tensor each: views of one tensor would be saved together, and spoil each other's backward pass.
+        return list(zip(map(torch.from_numpy, as_floats(batch.images)), batch.labels.tolist(), strict=True))
 
 
 def dataset(

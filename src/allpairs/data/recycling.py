@@ -6,15 +6,13 @@ from collections import deque
 
 import numpy as np
 
-_MOST_KEPT = 4
-
 
 class Recycler:
     """Hands out float32 arrays of one shape. An array's memory comes back only once no view or tensor is left on it."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
+    def __init__(self, shape: tuple[int, ...], most_kept: int = 4) -> None:
         self.shape = shape
-        self._free: deque[np.ndarray] = deque(maxlen=_MOST_KEPT)
+        self._free: deque[np.ndarray] = deque(maxlen=most_kept)
 
     def empty(self) -> np.ndarray:
         try:

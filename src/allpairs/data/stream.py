@@ -3,11 +3,12 @@
 import itertools
 import math
 import os
-from collections import deque
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from copy import copy
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -16,29 +17,39 @@ from torch.utils.data import IterableDataset, get_worker_info
 
 from allpairs import tasks
 from allpairs.cores import usable_cores
+from allpairs.data.prefetch import Prefetcher
 from allpairs.data.recycling import Recycler
 from allpairs.data.tensors import model_input, moved, pick_device, staged
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.kernels.floats import as_floats, with_channels
 from allpairs.kernels.shuffle import shuffled
-from allpairs.limits import MAX_COUNT, MAX_INDEX, MAX_THREADS
+from allpairs.limits import MAX_COUNT, MAX_INDEX, MAX_SEED, MAX_THREADS
 from allpairs.quantities import parse_count
 
 _BYTES_WORTH_A_JOB = 2**22
 _MOST_DEFAULT_THREADS = 16  # each holds a batch ready
+_EPOCH_STRIDE = 2**40  # scenes between the starts of two epochs under DataLoader workers
+_MOST_LOCAL_RANKS, _MOST_WORKERS = 64, 512
+
+
+def _process_group() -> tuple[int, int] | None:
+    if distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return None
 
 
 def rank_and_ranks() -> tuple[int, int]:
-    if distributed.is_available() and distributed.is_initialized():
-        return distributed.get_rank(), distributed.get_world_size()
-    return int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1))
+    return _process_group() or (int(os.environ.get("RANK", 0)), int(os.environ.get("WORLD_SIZE", 1)))
 
 
 class Stream(IterableDataset[tuple[Tensor, Tensor]]):
     """Batches of (float images (batch, channels, size, size) in [0, 1], int64 labels), on `device`.
 
     Of R ranks, rank r gets batches r, r + R, … of the one-process stream. A second loop goes on where the first
-    stopped. `start` is the first scene's index; `length` repeats that many scenes, reshuffled on each pass;
+    stopped. DataLoader workers run ahead by an amount that depends on timing, so under them each further epoch
+    jumps to a fresh stretch of the stream instead, which is the same in every run.
+
+    `start` is the first scene's index; `length` repeats that many scenes, reshuffled on each pass;
     `dtype=torch.uint8` keeps the bytes.
     """
 
@@ -56,8 +67,9 @@ class Stream(IterableDataset[tuple[Tensor, Tensor]]):
         threads: int | None = None,
         dtype: torch.dtype = torch.float32,
     ) -> None:
-        self.task, self.seed, self.split = tasks.task(task, size, data_dir), seed, split
-        self.task.batch(0, seed=seed, split=split)  # a bad seed or split shows here, not in a thread
+        self.task, self.split = tasks.task(task, size, data_dir), split
+        self.seed = whole_number("the seed", seed, 0, MAX_SEED)
+        self.task.batch(0, split=split)  # a bad split or a missing file shows here, not in a thread
         self.batch_size = self.task.checked_count(parse_count(batch_size, "the batch size"))
         self.start = whole_number("the first index", start, 0, MAX_INDEX - MAX_COUNT)
         whole = self.task.length(split)
@@ -67,18 +79,38 @@ class Stream(IterableDataset[tuple[Tensor, Tensor]]):
             raise AllPairsError(f"dtype must be torch.float32 or torch.uint8, not {dtype}")
         self.device, self.floats = pick_device(device), dtype == torch.float32
         self._batches: Iterator[tuple[Tensor, Tensor]] | None = None
-        self._process = os.getpid()
-        self._delivered = 0
+        self._process: int | None = None  # that the position below belongs to
+        self._epoch = self._delivered = 0
+        self._parents_group: tuple[int, int] | None = None
+        # Workers get a copy of this object and die with their epoch, so they count epochs in shared memory.
+        self._epochs_begun = torch.zeros(_MOST_LOCAL_RANKS, _MOST_WORKERS, dtype=torch.int32, device="cpu")
+        self._epochs_begun.share_memory_()
 
-    def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_batches": None}
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_batches": None, "_process": None, "_parents_group": _process_group()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._epochs_begun.share_memory_()
 
     def __iter__(self) -> "Stream":
+        worker, arrived = get_worker_info(), self._process != os.getpid()
+        begun = self._epochs_begun.numpy()[self._rank_and_ranks()[0] % _MOST_LOCAL_RANKS]
+        if worker is None:
+            self._move_to(int(begun[0]))  # past whatever workers have delivered
+        elif arrived or self._delivered:
+            self._move_to(int(begun[worker.id]))
+            # The last worker also counts for those that a later DataLoader may add.
+            begun[worker.id : worker.id + 1 if worker.id + 1 < worker.num_workers else None] = self._epoch + 1
+        if arrived:
+            self._batches, self._process = None, os.getpid()
         return self
 
     def __next__(self) -> tuple[Tensor, Tensor]:
-        if self._batches is None or self._process != os.getpid():
-            self._batches, self._process = _prefetched(copy(self)), os.getpid()
+        if self._process != os.getpid():
+            iter(self)
+        if self._batches is None:
+            self._batches = _prefetched(copy(self), *self._rank_and_ranks())
         try:
             batch = next(self._batches)
         except BaseException:
@@ -87,28 +119,42 @@ class Stream(IterableDataset[tuple[Tensor, Tensor]]):
         self._delivered += 1
         return batch
 
+    def _rank_and_ranks(self) -> tuple[int, int]:
+        """A spawned worker is not in its parent's process group."""
+        return (self._parents_group if get_worker_info() else None) or rank_and_ranks()
+
+    def _move_to(self, epoch: int) -> None:
+        if epoch != self._epoch:
+            self._epoch, self._delivered, self._batches = epoch, 0, None
+
     def _render(self, numbers: np.ndarray, memory: Recycler) -> list[tuple[Tensor, Tensor]]:
+        """Batches that share no memory, so that each can be changed, kept or saved alone."""
+        stride = _EPOCH_STRIDE + -_EPOCH_STRIDE % (self.length or 1)  # whole passes over a fixed set
         offsets = numbers[:, None] * self.batch_size + np.arange(self.batch_size)
-        positions = np.uint64(self.start) + offsets.astype(np.uint64)
-        batch = self.task.take(shuffled(positions.ravel(), self.length, self.seed), self.seed, self.split, threads=1)
-        converts = self.floats and self.device.type == "cpu"
-        images = as_floats(batch.images, memory.empty()) if converts else with_channels(batch.images)
-        parts = (staged(array, self.device).split(self.batch_size) for array in (images, batch.labels))
-        return list(zip(*parts, strict=True))
+        positions = np.uint64((self.start + self._epoch * stride) % 2**64) + offsets.astype(np.uint64)
+        scenes = self.task.take(shuffled(positions.ravel(), self.length, self.seed), self.seed, self.split, threads=1)
+        batches = []
+        for first in range(0, len(scenes), self.batch_size):
+            images, labels = (array[first : first + self.batch_size] for array in (scenes.images, scenes.labels))
+            if self.floats and self.device.type == "cpu":
+                images = as_floats(images, memory.empty())
+            elif len(numbers) > 1:
+                images = images.copy()
+            batches.append((staged(with_channels(images), self.device), staged(labels.copy(), self.device)))
+        return batches
 
 
-def _prefetched(stream: Stream) -> Iterator[tuple[Tensor, Tensor]]:
-    (rank, ranks), worker = rank_and_ranks(), get_worker_info()
+def _prefetched(stream: Stream, rank: int, ranks: int) -> Iterator[tuple[Tensor, Tensor]]:
+    worker = get_worker_info()
     turn, turns = (0, 1) if worker is None else (worker.id, worker.num_workers)
     threads = stream.threads or min(max(usable_cores() // turns, 1), _MOST_DEFAULT_THREADS)
     per_job = max(_BYTES_WORTH_A_JOB // (stream.batch_size * math.prod(stream.task.image_shape)), 1)
-    memory = Recycler((per_job * stream.batch_size, stream.task.channels, stream.task.size, stream.task.size))
-    jobs: deque[Future[list[tuple[Tensor, Tensor]]]] = deque()
-    with ThreadPoolExecutor(threads, thread_name_prefix="allpairs") as pool:
+    memory = Recycler((stream.batch_size, stream.task.channels, stream.task.size, stream.task.size), 4 * per_job)
+    with closing(Prefetcher[list[tuple[Tensor, Tensor]]](threads)) as jobs:
         for first in itertools.count(0, per_job):
             own = stream._delivered + turn + turns * np.arange(first, first + per_job)
-            jobs.append(pool.submit(stream._render, own * ranks + rank, memory))
-            for images, labels in jobs.popleft().result() if len(jobs) > threads else ():
+            jobs.submit(partial(stream._render, own * ranks + rank, memory))
+            for images, labels in jobs.pop() if len(jobs) > threads else ():
                 images = moved(images, stream.device)
                 yield (
                     model_input(images) if stream.floats and images.dtype == torch.uint8 else images,
