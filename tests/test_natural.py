@@ -1,6 +1,8 @@
 import gzip
 import hashlib
 import http.server
+import os
+import pickle
 import struct
 import tarfile
 import threading
@@ -117,3 +119,47 @@ def test_a_relative_folder_is_not_taken_for_its_namesake_elsewhere(tmp_path, mon
     monkeypatch.chdir(tmp_path / "data")
     with pytest.raises(AllPairsError, match="holds no"):
         allpairs.task("mnist", data_dir="data").length("test")
+
+
+def test_lengths_need_no_download(monkeypatch):
+    monkeypatch.setattr(natural_files, "download", lambda name: pytest.fail(f"downloads {name}"))
+    for name, train in (("mnist", 55_000), ("fashion-mnist", 55_000), ("cifar10", 45_000)):
+        task = allpairs.task(name)
+        assert [task.official_length(split) for split in ("train", "validation", "test")] == [train, 5000, 10_000]
+
+
+@pytest.mark.parametrize(("name", "place"), [("mnist", "MNIST"), ("fashion-mnist", "FashionMNIST")])
+def test_torchvisions_folders(tmp_path, name, place):
+    write_natural_sets(tmp_path / "ours")
+    Path("data", place).mkdir(parents=True)
+    Path("ours", name).rename(Path("data", place, "raw"))
+    for folder in ("data", f"data/{place}", f"data/{place}/raw"):
+        assert allpairs.task(name, data_dir=folder).batch(3).labels.tolist() == [0, 1, 2]
+    with pytest.raises(AllPairsError, match="holds no"):
+        allpairs.task({"mnist": "fashion-mnist"}.get(name, "mnist"), data_dir="data").batch(1)
+
+
+def test_mnist_is_not_taken_for_fashion_mnist(tmp_path):
+    write_natural_sets(tmp_path)
+    labels = Path("mnist/t10k-labels-idx1-ubyte")
+    labels.write_bytes(labels.read_bytes()[:8] + bytes([7, 2, 1, 0, 4, 1, 4, 9]) + bytes(12))
+    with pytest.raises(AllPairsError, match="those of mnist"):
+        allpairs.task("fashion-mnist", data_dir="mnist").batch(1, split="test")
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_torchvisions_cifar_is_read_and_runs_no_code(protocol):
+    class MakesAFolder:
+        def __reduce__(self):
+            return os.mkdir, ("ran",)
+
+    pixels = np.random.default_rng(0).integers(256, size=(2, 3072), dtype=np.uint8)
+    (folder := Path("cifar-10-batches-py")).mkdir()
+    (folder / "test_batch").write_bytes(pickle.dumps({b"data": pixels, b"labels": [7, 3]}, protocol))
+    batch = allpairs.task("cifar10", data_dir=".").batch(2, split="test")
+    assert np.array_equal(batch.images.reshape(2, -1), pixels) and batch.labels.tolist() == [7, 3]
+    for n in range(1, 6):
+        (folder / f"data_batch_{n}").write_bytes(pickle.dumps(MakesAFolder(), protocol))
+    with pytest.raises(AllPairsError, match="not a batch of CIFAR-10"):
+        allpairs.task("cifar10", data_dir=".").batch(1)
+    assert not Path("ran").exists()

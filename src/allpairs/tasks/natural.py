@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from allpairs.tasks.base import Batch, Task
-from allpairs.tasks.natural_files import SOURCES, read_images
+from allpairs.tasks.natural_files import SOURCES, TEST_IMAGES, read_images
 
 _VALIDATION_IMAGES = 5000
 
@@ -35,14 +35,20 @@ class NaturalImages(Task):
         return self.source != "mnist"
 
     def length(self, split: str) -> int:
-        return len(self._split(split)[1])
-
-    def _split(self, split: str) -> tuple[np.ndarray, np.ndarray]:
-        images, labels = read_images(self.source, self.data_dir, test=split == "test")
-        first_held_out = len(labels) - min(_VALIDATION_IMAGES, len(labels) // 10)
-        rows = {"train": slice(first_held_out), "validation": slice(first_held_out, None), "test": slice(None)}[split]
-        return images[rows], labels[rows]
+        """Of the published set unless there are local files, so that asking never starts a download."""
+        test = split == "test"
+        if self.data_dir is None:
+            count = TEST_IMAGES if test else SOURCES[self.source].training_images
+        else:
+            count = len(read_images(self.source, self.data_dir, test)[1])
+        return len(range(count)[_rows(count, split)])
 
     def _fill(self, batch: Batch, indices: np.ndarray, key: np.uint64, split: str) -> None:
-        images, labels = self._split(split)
-        batch.images[:], batch.labels[:] = images[indices], labels[indices]
+        images, labels = read_images(self.source, self.data_dir, split == "test")
+        rows = _rows(len(labels), split)
+        batch.images[:], batch.labels[:] = images[rows][indices], labels[rows][indices]
+
+
+def _rows(count: int, split: str) -> slice:
+    first_held_out = count - min(_VALIDATION_IMAGES, count // 10)
+    return {"train": slice(first_held_out), "validation": slice(first_held_out, None), "test": slice(None)}[split]

@@ -1,46 +1,66 @@
-"""Finding, downloading and reading the files of the natural-image sets. No pickle is ever opened."""
+"""Finding, downloading and reading the files of the natural-image sets. No code in a pickle is ever run."""
 
 import gzip
+import io
 import math
+import os
+import pickle
+import re
 import struct
 import tarfile
 import zlib
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from allpairs.errors import AllPairsError
 
+TEST_IMAGES = 10_000
 _CIFAR_ARCHIVE = "cifar-10-binary.tar.gz"
-_CIFAR_FOLDER = "cifar-10-batches-bin"
+_CIFAR_ARCHIVES = (_CIFAR_ARCHIVE, "cifar-10-python.tar.gz")
 _CIFAR_RECORD = 1 + 3 * 32 * 32
+# Where we, torchvision and the archives themselves put the files.
+_SUBFOLDERS = {
+    "mnist": ("mnist", "MNIST"),
+    "fashion-mnist": ("fashion-mnist", "FashionMNIST"),
+    "cifar10": ("cifar10", "CIFAR10"),
+}
+_INNER_FOLDERS = ("", "raw", "cifar-10-batches-bin", "cifar-10-batches-py")
+# The two sets' files have the same names and sizes, so the first labels of their splits tell them apart.
+_FIRST_LABELS = {"50419213": "mnist", "72104149": "mnist", "90030272": "fashion-mnist", "92116146": "fashion-mnist"}
+_ARRAY_PARTS = {
+    "numpy.ndarray", "numpy.dtype", "numpy._core.multiarray._reconstruct", "numpy._core.numeric._frombuffer",
+    "_codecs.encode",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Source:
     side: int
     channels: int
+    training_images: int
     url: str
     checksums: dict[str, str]
 
 
 SOURCES = {
     # LeCun's own site no longer serves MNIST; this is the mirror that PyTorch keeps.
-    "mnist": Source(28, 1, "https://ossci-datasets.s3.amazonaws.com/mnist/", {
+    "mnist": Source(28, 1, 60_000, "https://ossci-datasets.s3.amazonaws.com/mnist/", {
         "train-images-idx3-ubyte.gz": "md5:f68b3c2dcbeaaa9fbdd348bbdeb94873",
         "train-labels-idx1-ubyte.gz": "md5:d53e105ee54ea40749a09fcbcd1e9432",
         "t10k-images-idx3-ubyte.gz": "md5:9fb629c4189551a2d022fa330f9573f3",
         "t10k-labels-idx1-ubyte.gz": "md5:ec29112dd5afa0611ce80d1b7f02629c",
     }),
-    "fashion-mnist": Source(28, 1, "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/", {
+    "fashion-mnist": Source(28, 1, 60_000, "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/", {
         "train-images-idx3-ubyte.gz": "md5:8d4fb7e6c68d591d4c3dfef9ec88bf0d",
         "train-labels-idx1-ubyte.gz": "md5:25c81989df183df01b3e8a0aad5dffbe",
         "t10k-images-idx3-ubyte.gz": "md5:bef4ecab320f06d8554ea6380940ec79",
         "t10k-labels-idx1-ubyte.gz": "md5:bb300cfdad3c16e7a12a480ee83cd310",
     }),
-    "cifar10": Source(32, 3, "https://www.cs.toronto.edu/~kriz/", {
+    "cifar10": Source(32, 3, 50_000, "https://www.cs.toronto.edu/~kriz/", {
         _CIFAR_ARCHIVE: "md5:c32a1d4ab5d03f1284b67883e8d87530",
     }),
 }  # fmt: skip
@@ -63,7 +83,7 @@ def download(name: str) -> Path:
 
 
 def _find(folder: Path, name: str, *files: str) -> Path:
-    places = (folder / name, folder / name / _CIFAR_FOLDER, folder, folder / _CIFAR_FOLDER, folder / "raw")
+    places = [folder / outer / inner for outer in (*_SUBFOLDERS[name], "") for inner in _INNER_FOLDERS]
     for path in (place / file for place in places for file in files):
         if path.is_file():
             return path
@@ -80,20 +100,39 @@ def _read_idx(folder: Path, name: str, file: str, item_shape: tuple[int, ...]) -
     return np.frombuffer(content, np.uint8, offset=header.size).reshape(count, *item_shape)
 
 
-def _read_cifar(folder: Path, test: bool) -> tuple[np.ndarray, np.ndarray]:
-    files = ["test_batch.bin"] if test else [f"data_batch_{n}.bin" for n in range(1, 6)]
-    first = _find(folder, "cifar10", files[0], _CIFAR_ARCHIVE)
-    if first.name == _CIFAR_ARCHIVE:
-        with tarfile.open(first) as archive:
-            found = {Path(member.name).name: data.read() for member in archive if (data := archive.extractfile(member))}
-        contents = [found.get(file, b"") for file in files]
-    else:
-        contents = [_find(folder, "cifar10", file).read_bytes() for file in files]
-    for file, content in zip(files, contents, strict=True):
-        if not content or len(content) % _CIFAR_RECORD:
-            raise AllPairsError(f"{file} in {folder} is cut short, or is not of CIFAR-10's binary version")
-    records = np.frombuffer(b"".join(contents), np.uint8).reshape(-1, _CIFAR_RECORD)
+class _ArraysOnly(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        place = re.sub(r"^numpy\._?core\.", "numpy._core.", module)
+        if f"{place}.{name}" not in _ARRAY_PARTS:
+            raise pickle.UnpicklingError(f"it asks for {module}.{name}")
+        return super().find_class(place, name)
+
+
+def _cifar_batch(content: bytes, source: str) -> tuple[np.ndarray, np.ndarray]:
+    """From the binary version, or from the Python version that torchvision downloads."""
+    try:
+        if content.startswith(pickle.PROTO):  # no label is that high
+            batch = {
+                os.fsdecode(key): value
+                for key, value in _ArraysOnly(io.BytesIO(content), encoding="bytes").load().items()
+            }
+            content = np.column_stack([np.array(batch["labels"], np.uint8), batch["data"]]).tobytes()
+        records = np.frombuffer(content, np.uint8).reshape(max(len(content) // _CIFAR_RECORD, 1), _CIFAR_RECORD)
+    except Exception as error:
+        raise AllPairsError(f"{source} is cut short, or is not a batch of CIFAR-10 ({error})") from None
     return records[:, 1:].reshape(-1, 3, 32, 32), records[:, 0]
+
+
+def _read_cifar(folder: Path, test: bool) -> tuple[np.ndarray, np.ndarray]:
+    stems = ["test_batch"] if test else [f"data_batch_{n}" for n in range(1, 6)]
+    first = _find(folder, "cifar10", f"{stems[0]}.bin", stems[0], *_CIFAR_ARCHIVES)
+    if first.name in _CIFAR_ARCHIVES:
+        with tarfile.open(first) as archive:
+            found = {Path(member.name).stem: data.read() for member in archive if (data := archive.extractfile(member))}
+    else:
+        found = {stem: _find(folder, "cifar10", stem + first.suffix).read_bytes() for stem in stems}
+    images, labels = zip(*(_cifar_batch(found.get(stem, b""), f"{stem} in {folder}") for stem in stems), strict=True)
+    return np.concatenate(images), np.concatenate(labels)
 
 
 @cache
@@ -110,4 +149,6 @@ def read_images(name: str, data_dir: Path | None, test: bool) -> tuple[np.ndarra
         raise AllPairsError(f"a compressed file of {name} in {folder} is damaged: {error}") from None
     if len(images) != len(labels) or labels.max() > 9:
         raise AllPairsError(f"the labels of {name} in {folder} do not fit its images")
+    if (found := _FIRST_LABELS.get("".join(map(str, labels[:8])), name)) != name:
+        raise AllPairsError(f"the files in {folder} are those of {found}, not {name}")
     return images, labels
