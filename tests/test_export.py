@@ -1,3 +1,5 @@
+import io
+import sys
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -7,6 +9,7 @@ import pytest
 from PIL import Image
 
 import allpairs
+from allpairs.cli import main
 from allpairs.io.export import Export
 
 
@@ -90,6 +93,9 @@ def test_nothing_is_overwritten_unasked(cli):
         ("generate 7-7 --num lots --dest x", "--num"),
         ("generate 7-7 --num 1e12 --dest x", "between"),
         ("generate 7-7 --num-pairs 3 --dest x", "name the task once"),
+        ("generate 7-7 --split test --seed 1 --dest x", "same for every seed"),
+        ("generate mnist --seed 1 --data-dir data --dest x", "same for every seed"),
+        ("show symbols --seed 1", "same for every seed"),
         ("show nonsense", "unknown task"),
         ("train 4-4 --samples 2X", "--samples"),
         ("train 4-4 --seed -1", "--seed"),
@@ -107,3 +113,12 @@ def test_nothing_is_overwritten_unasked(cli):
 def test_bad_commands_get_one_line_and_write_nothing(cli, tmp_path, arguments, cause):
     assert len(cli(*arguments.split(), fails=cause).err.splitlines()) == 1
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("encoding", ["ascii", "cp932"])
+def test_output_survives_an_encoding_that_lacks_its_letters(monkeypatch, encoding):
+    for name, status in (("stdout", 0), ("stderr", 1)):  # the second time, the file exists
+        monkeypatch.setattr(sys, name, output := io.TextIOWrapper(io.BytesIO(), encoding, write_through=True))
+        with pytest.raises(SystemExit) as ended:
+            main(["generate", "4-4", "--num=1", "--dest=é.npz"])
+        assert ended.value.code == status and rb"\xe9.npz" in output.buffer.getvalue()

@@ -1,5 +1,6 @@
 """The command line: parse, call, print. Commands import what they need when they run, so that help is quick."""
 
+import io
 import signal
 import sys
 from typing import Annotated, NoReturn
@@ -35,6 +36,9 @@ def _fail(message: str, status: int) -> NoReturn:
 
 def main(arguments: list[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up as Ctrl-C does
+    for output in (sys.stdout, sys.stderr):
+        if isinstance(output, io.TextIOWrapper):  # whose encoding may lack our signs, or the letters of a file's name
+            output.reconfigure(errors="backslashreplace")
     try:
         app(arguments, prog_name="allpairs")
     except AllPairsError as error:

@@ -1,14 +1,30 @@
 """Commands that need no model: generate and show."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from allpairs.cli import options
 from allpairs.errors import AllPairsError
-from allpairs.files import refuse_to_overwrite, replacing
+from allpairs.files import refuse_to_overwrite, replacing, safe_name
 from allpairs.quantities import parse_count
+
+if TYPE_CHECKING:
+    from allpairs.tasks import Task
+
+
+def _used_seed(text: str, task: "Task", split: str) -> int:
+    """Refuses a seed that would change nothing, lest someone take two copies for two samples."""
+    from allpairs.tasks import NaturalImages
+    from allpairs.tasks.files import FileTask
+
+    seed = options.index(text, "--seed")
+    if seed and split in ("validation", "test"):
+        raise AllPairsError(f"the {split} split is the same for every seed; leave out --seed, or move on with --start")
+    if seed and isinstance(task, NaturalImages | FileTask):
+        raise AllPairsError(f"the images of {task.name} are the same for every seed; leave out --seed")
+    return seed
 
 
 def generate(
@@ -34,8 +50,9 @@ def generate(
         raise AllPairsError("name the task once: as TASK, such as 7-7, or with both --num-pairs and --num-classes")
     name = task or f"{options.count(num_pairs, '--num-pairs')}-{options.count(num_classes, '--num-classes')}"
     chosen, count = tasks.task(name, options.count(size, "--size"), data_dir), parse_count(num, "--num")
+    scene_seed = _used_seed(seed, chosen, split)
     with counting(count) as advance:
-        export = Export(chosen, count, options.index(seed, "--seed"), split, options.index(start, "--start"), advance)
+        export = Export(chosen, count, scene_seed, split, options.index(start, "--start"), advance)
         if dest.suffix.lower() == ".npz":
             export.to_npz(dest, csv, overwrite)
         else:
@@ -56,13 +73,15 @@ def show(
     from allpairs.reporting.pictures import gallery
 
     chosen = tasks.task(task, options.count(size, "--size"), data_dir)
-    out = out or Path(f"{chosen.name}.png")
-    if chosen.size == 1:
+    out = out or Path(f"{safe_name(chosen.name)}.png")
+    if chosen.size == 1 or chosen.channels not in (1, 3):
         raise AllPairsError(f"{chosen.name} has no pictures")
     if (kind := {".png": "png", ".pdf": "pdf", ".jpg": "jpeg", ".jpeg": "jpeg"}.get(out.suffix.lower())) is None:
         raise AllPairsError(f"--out must end in .png, .jpg or .pdf, unlike {out}")
+    if (scene_seed := _used_seed(seed, chosen, "train")) and isinstance(chosen, tasks.Symbols):
+        raise AllPairsError("the sheet of symbols is the same for every seed; leave out --seed")
     refuse_to_overwrite(out, overwrite=overwrite)
-    picture = gallery(chosen, options.index(seed, "--seed"))
-    with replacing(out) as file:
+    picture = gallery(chosen, scene_seed)
+    with replacing(out, overwrite) as file:
         picture.save(file, kind)
     print(f"wrote {out}")
