@@ -2,22 +2,22 @@
 
 from torch import nn
 
-from allpairs.models.sparse import SparseCountingNet
+from allpairs.nn import CosineHead, CountingNet, SparseTrunk
 
 
-class DenseHead(SparseCountingNet):
+class DenseHead(CountingNet):
     """Dense layers read the counts, in place of cosines."""
 
     def __init__(self, channels, size, classes):
-        super().__init__(channels, size, classes)
-        self.head = nn.Sequential(nn.Linear(len(self.log_scale), 128), nn.GELU(), nn.Linear(128, classes))
-
-    def decide(self, counts):
-        return self.head(counts)
+        trunk = SparseTrunk(channels)
+        super().__init__(trunk, nn.Sequential(nn.Linear(64, 128), nn.GELU(), nn.Linear(128, classes)))
 
 
-class LargeCounts(SparseCountingNet):
-    """Counts start ten times as large, over several arcs of the cosine."""
+class LargeCounts(CountingNet):
+    """Counts start ten times as large, over several periods of the cosine."""
+
+    def __init__(self, channels, size, classes):
+        super().__init__(SparseTrunk(channels), CosineHead(classes=classes))
 
     def counts(self, images):
         return 10 * super().counts(images)

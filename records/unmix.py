@@ -52,9 +52,9 @@ def refined(unmixing, counts):
 
 def fit_votes(model, counts, labels):
     """All types vote alike, which leaves a scale and a threshold for the labels to set."""
-    model.votes.data[1] = 1
+    model.head.votes.data[1] = 1
     with torch.no_grad():
-        tally = model.decide(counts)[:, 1]
+        tally = model.head(counts)[:, 1]
     best, line = tally.max(), torch.zeros(2, requires_grad=True)
     optimizer = torch.optim.LBFGS([line], max_iter=VOTE_STEPS, line_search_fn="strong_wolfe")
 
@@ -65,7 +65,7 @@ def fit_votes(model, counts, labels):
         return value
 
     optimizer.step(loss)
-    model.votes.data[1], model.prior.data[1] = line[0].item(), (line[1] - line[0] * best).item()
+    model.head.votes.data[1], model.head.prior.data[1] = line[0].item(), (line[1] - line[0] * best).item()
 
 
 def publish(run, scenes):
@@ -75,8 +75,8 @@ def publish(run, scenes):
     config = json.loads((RunFolder.named(run).path / CONFIG).read_bytes())
     config["model_options"]["unmixed"] = TYPES
     model, trained = fast(1, config["request"]["size"], 2, **config["model_options"]), allpairs.load(run)
-    model.trunk, model.types = trained.trunk, trained.types
-    model.unmixing.data = unmixing.T.float().contiguous()
+    model.trunk = trained.trunk
+    model.head.unmixing.data = unmixing.T.float().contiguous()
     fit_votes(model, torch.cat([each[2] for each in scenes]).float(), torch.cat([each[3] for each in scenes]))
     write_json(PRETRAINED / CONFIG, config)
     (PRETRAINED / WEIGHTS).write_bytes(safetensors.torch.save(model.state_dict(), {"trained_for": TRAINED_FOR}))

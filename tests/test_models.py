@@ -7,10 +7,10 @@ from torch.nn import functional
 import allpairs
 from allpairs import AllPairsError
 from allpairs.models import MODELS, architecture, count_parameters
-from allpairs.models.counting import CountingNet
+from allpairs.models.agreement import _correlations, _inverse
+from allpairs.models.counting import fast
 from allpairs.models.typenet import ACTIVATIONS, SPATIAL, TypeNet
-from allpairs.runs.recipe import OPTIMIZERS, Recipe
-from allpairs.training.agreement import _agreement, _inverse
+from allpairs.runs.recipe import OPTIMIZERS, Phase
 from allpairs.training.estimate import _forward_flops
 from allpairs.training.muon import Muon, orthogonalised
 from allpairs.training.optimizers import Optimizers
@@ -111,13 +111,14 @@ def test_weight_decay_can_spare_all_but_the_first_layer():
         before = [each.detach().clone() for each in model.parameters()]
         for each in model.parameters():
             each.grad = torch.zeros_like(each)
-        Optimizers(Recipe(2, 2, optimizer, lr=0.1, weight_decay=0.5, decay_first_only=True), model, None).step()
+        phase = Phase(2, 2, optimizer, lr=0.1, weight_decay=0.5, decay_first_only=True)
+        Optimizers(phase, model.parameters()).step(lambda: None)
         assert list(map(torch.equal, model.parameters(), before)) == [False, True, True, True]
 
 
 def test_the_stem_is_two_strided_convolutions():
     torch.manual_seed(0)
-    stem, images = CountingNet(1, 32, 2, widths=(4, 8, 8)).trunk[0], torch.rand(2, 1, 32, 40)
+    stem, images = fast(1, 32, 2, widths=(4, 8, 8)).trunk.layers[0], torch.rand(2, 1, 32, 40)
     first = functional.conv2d(4 * images, stem.first.view(4, 1, 6, 6), stride=2, padding=4).relu()
     second = stem.second.weight.view(8, 2, 2, 4, 2, 2).permute(0, 3, 4, 1, 5, 2).reshape(8, 4, 4, 4)
     assert torch.allclose(stem(images), functional.conv2d(first, second, stride=2).relu(), atol=1e-4)
@@ -126,8 +127,8 @@ def test_the_stem_is_two_strided_convolutions():
 @given(st.integers(0, 60), st.integers(0, 60))
 def test_more_black_canvas_changes_no_count(wider, taller):
     torch.manual_seed(0)
-    model = CountingNet(1, 32, 2, widths=(4, 8, 8))
-    model.types.bias.data.normal_()
+    model = fast(1, 32, 2, widths=(4, 8, 8))
+    model.trunk.types.bias.data.normal_()
     images = functional.pad(torch.rand(1, 1, 16, 16), (32, 32, 32, 32))
     counts = [model.counts(each) for each in (images, functional.pad(images, (0, wider, 0, taller)))]
     assert torch.allclose(*counts, atol=1e-3)
@@ -156,11 +157,11 @@ def test_muon_steps_are_orthogonal_and_padding_changes_nothing():
     )
 
 
-def test_agreement_pays_for_each_shared_direction_once():
+def test_a_repeated_feature_adds_nothing_to_the_agreement():
     torch.manual_seed(0)
     views = torch.randn(20_000, 1, 2) + torch.randn(20_000, 2, 2)  # two directions, each with a correlation of 1/2
     merged = views[..., [0, 0]]
-    assert _agreement(views, 0.02, sparse=False) == pytest.approx(1.0, abs=0.05)
-    assert _agreement(merged, 0.02, sparse=False) == pytest.approx(0.5, abs=0.05)
+    assert _correlations(views, 0.02, sparse=False) == pytest.approx(1.0, abs=0.05)
+    assert _correlations(merged, 0.02, sparse=False) == pytest.approx(0.5, abs=0.05)
     matrix = torch.ones(24, 24) + 0.02 * torch.eye(24)
     assert torch.allclose(_inverse(matrix, 0.02) @ matrix, torch.eye(24), atol=0.05)

@@ -9,7 +9,8 @@ from torch.nn import functional
 
 import allpairs
 from allpairs.kernels.floats import as_floats
-from allpairs.models.sparse import SparseCountingNet, threads_lent_to
+from allpairs.models.counting import fast
+from allpairs.models.optional import threads_lent_to
 from allpairs.models.sparse.linear import InkLinear
 
 SCENES = torch.from_numpy(as_floats(allpairs.task("4-4").batch(50).images))
@@ -17,16 +18,16 @@ SCENES = torch.from_numpy(as_floats(allpairs.task("4-4").batch(50).images))
 
 def model_with_votes(**options):
     torch.manual_seed(0)
-    model = SparseCountingNet(1, 76, 2, **options)
-    model.first_bias.data.normal_(), model.votes.data.normal_()
+    model = fast(1, 76, 2, sparse=True, **options)
+    model.trunk.first_bias.data.normal_(), model.head.votes.data.normal_()
     return model
 
 
 def sums_and_gradients(model, images):
     model.zero_grad()
-    sums = model.pooled(images)
+    sums = model.trunk(images)
     sum((each * torch.linspace(-1, 2, each.numel()).view_as(each)).sum() for each in sums).backward()
-    return [*sums, *(each.grad for each in (model.first, model.first_bias, *model.layers))]
+    return [*sums, *(each.grad for each in (model.trunk.first, model.trunk.first_bias, *model.trunk.layers))]
 
 
 def assert_close(ours, theirs):
@@ -42,13 +43,13 @@ def assert_close(ours, theirs):
 )
 def test_the_kernels_agree_with_torch(shape, ink, layout, threads):
     model = model_with_votes(widths=layout[0], depths=layout[1], types=32)
-    images, model.threads = torch.randn(shape) * (torch.rand(shape) < ink), threads
+    images, model.trunk._threads = torch.randn(shape) * (torch.rand(shape) < ink), threads
     assert_close(sums_and_gradients(model, images), sums_and_gradients(copy.deepcopy(model).double(), images.double()))
 
 
 def test_a_batch_of_several_chunks_agrees_with_torch():
     model = model_with_votes()
-    model.threads = 2
+    model.trunk._threads = 2
     assert_close(sums_and_gradients(model, SCENES), sums_and_gradients(model, SCENES.clone().requires_grad_()))
 
 
@@ -59,8 +60,8 @@ def test_the_kernels_stay_in_bounds_on_a_processor_without_wide_vectors(tmp_path
         from unittest import mock
         import torch
         with mock.patch("llvmlite.binding.get_host_cpu_features", dict):
-            from allpairs.models.sparse import SparseCountingNet
-        model = SparseCountingNet(1, 8, 2)
+            from allpairs.nn import CountingNet
+        model = CountingNet()
         for images in (torch.rand(2, 1, 17, 24), torch.zeros(1, 1, 8, 8)):
             (counts := model.counts(images)).sum().backward()
             print(torch.allclose(counts, model.counts(images.requires_grad_()), atol=1e-3))
@@ -87,9 +88,9 @@ def test_torch_gets_its_threads_back():
     torch.set_num_threads(2)
     try:
         with pytest.raises(KeyError), threads_lent_to(model, cpu), threads_lent_to(model, cpu):
-            assert (model.threads, torch.get_num_threads()) == (2, 1)
+            assert (model.trunk._threads, torch.get_num_threads()) == (2, 1)
             raise KeyError
-        assert (model.threads, torch.get_num_threads()) == (1, 2)
+        assert (model.trunk._threads, torch.get_num_threads()) == (1, 2)
     finally:
         torch.set_num_threads(1)
 

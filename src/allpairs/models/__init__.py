@@ -11,26 +11,15 @@ from torch import nn
 from allpairs.errors import AllPairsError
 from allpairs.models.baselines import RelationalNetwork, convnet
 from allpairs.models.compact import CompactNet
-from allpairs.models.counting import CountingNet
+from allpairs.models.counting import fast
 from allpairs.models.dense import TwoStage, dense, earlier_dense
-from allpairs.models.sparse import SparseCountingNet
 from allpairs.models.timm_models import timm_model
 from allpairs.models.typenet import NATURAL_SPATIAL, TypeNet
+from allpairs.models.wrappers import without_data_parallel
 from allpairs.tasks import Task
-from allpairs.user_code import (
-    callable_hash,
-    callable_name,
-    describe_failure,
-    file_hash,
-    import_factory,
-    named_in_file,
-)
+from allpairs.user_code import callable_name, describe_failure, import_factory, named_in_file
 
 Factory = Callable[..., nn.Module]
-
-
-def fast(channels: int, size: int, classes: int, sparse: bool = False, **options: Any) -> nn.Module:
-    return (SparseCountingNet if sparse else CountingNet)(channels, size, classes, **options)
 
 
 MODELS: dict[str, Factory] = {
@@ -56,7 +45,7 @@ MODELS: dict[str, Factory] = {
 class Architecture:
     name: str
     factory: Factory
-    source_hash: str | None = None  # of a user's file; None for a model that we can build from its name
+    is_users: bool = False  # so we cannot build it from its name
 
     def build(self, task: Task, options: Mapping[str, Any]) -> nn.Module:
         """The model for a task, tried on two blank images so that a misfit shows before any training."""
@@ -64,6 +53,7 @@ class Architecture:
             model = self.factory(task.channels, task.size, task.classes, **options)
             if not isinstance(model, nn.Module):
                 raise AllPairsError(f"{self.name} returned {type(model).__name__}, not a torch.nn.Module")
+            model = without_data_parallel(model)
             with torch.no_grad():
                 logits = model.eval()(torch.zeros(2, task.channels, task.size, task.size))
         except AllPairsError:
@@ -90,12 +80,14 @@ def known_architecture(name: str) -> Architecture:
 def architecture(model: str | Factory) -> Architecture:
     if isinstance(model, nn.Module):
         raise AllPairsError("model must be a factory (channels, size, classes) -> Module, not a module already built")
+    if not (callable(model) or isinstance(model, str)):
+        raise AllPairsError(f"model must be a name, file.py:factory or a factory, not {model!r}")
     if not isinstance(model, str):
-        return Architecture(callable_name(model), model, callable_hash(model))
+        return Architecture(callable_name(model), model, is_users=True)
     if (place := named_in_file(model)) is None:
         return known_architecture(model)
     path, factory = place
-    return Architecture(f"{path.name}:{factory}", import_factory(path, factory), file_hash(path))
+    return Architecture(f"{path.name}:{factory}", import_factory(path, factory), is_users=True)
 
 
 def count_parameters(model: nn.Module) -> int:

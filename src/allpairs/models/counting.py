@@ -1,143 +1,65 @@
-"""The fast model: count learned types, and read the counts through cosines."""
+"""The counting model: a trunk counts learned types, and a head reads the counts."""
 
-import math
-from collections.abc import Sequence
+import re
+from contextlib import AbstractContextManager
+from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-INPUT_GAIN = 4
-_COUNT_GAIN = 0.2  # counts start within one arc of the cosine; if they scatter over many, training blanks them
-_VOTE_GAIN = 3  # lets the votes grow faster than the other parameters that Adam trains
-_BLOCK = 4
-_CELL = 8  # canvases are padded to whole cells, so that their edges all look alike
+from allpairs.models.heads import CosineHead
+from allpairs.models.optional import threads_lent_to
+from allpairs.models.sparse import SparseTrunk
+from allpairs.models.trunks import DenseTrunk
 
-
-def convolution(inputs: int, outputs: int, kernel: int, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
-    layer = nn.Conv2d(inputs, outputs, kernel, stride, padding=1, bias=False)
-    nn.init.normal_(layer.weight, std=gain * math.sqrt(2 / (inputs * kernel**2)))
-    return layer
-
-
-class _Stem(nn.Module):
-    """A 6×6 and a 4×4 convolution, both of stride 2, each with ReLU.
-
-    They run as two 2×2 convolutions over 4×4 blocks of pixels. That is the same function, in about half the time,
-    because convolutions with few channels or a stride leave most of the hardware idle.
-    """
-
-    phases: Tensor
-
-    def __init__(self, channels: int, first: int, second: int) -> None:
-        super().__init__()
-        self.first = nn.Parameter(convolution(channels, first, 6).weight.detach().flatten(1))
-        self.second = nn.Conv2d(4 * first, second, 2, bias=False)
-        nn.init.kaiming_normal_(self.second.weight)
-        # Puts a 6×6 kernel at each of its four places in a window of 8×8 pixels.
-        taps = torch.eye(channels * 36).view(-1, channels, 6, 6)
-        windows = torch.stack([functional.pad(taps, (x, 2 - x, y, 2 - y)) for y in (0, 2) for x in (0, 2)])
-        phases = functional.pixel_unshuffle(windows, _BLOCK).movedim(2, -1).flatten(2)
-        self.register_buffer("phases", INPUT_GAIN * phases, persistent=False)
-
-    def forward(self, images: Tensor) -> Tensor:
-        kernel = (self.first @ self.phases).view(self.second.in_channels, 2, 2, -1).movedim(-1, 1)
-        right, bottom = (_BLOCK + -side % _CELL for side in (images.shape[3], images.shape[2]))
-        padded = functional.pad(images.to(kernel.dtype), (_BLOCK, right, _BLOCK, bottom))
-        blocks = padded.unflatten(2, (-1, _BLOCK)).unflatten(4, (-1, _BLOCK)).permute(0, 2, 4, 1, 3, 5).flatten(3)
-        return self.second(functional.conv2d(blocks.movedim(-1, 1), kernel).relu_()).relu_()
+# The names of the weights in format version 1, and today's.
+_RENAMED = {
+    r"(unmixing|log_scale|votes|prior)$": r"head.\1",
+    r"(first|first_bias|layers\.\d+|types\.\w+)$": r"trunk.\1",
+    r"trunk\.(\d.*)": r"trunk.layers.\1",
+}
 
 
-class _Residual(nn.Module):
-    def __init__(self, width: int) -> None:
-        super().__init__()
-        self.layer = convolution(width, width, 3, gain=0.5)
+class CountingNet(nn.Module):
+    """Images (batch, channels, height, width) in [0, 1], bright on black -> logits (batch, classes).
 
-    def forward(self, features: Tensor) -> Tensor:
-        return features + self.layer(features).relu_()
-
-
-class Counter(nn.Module):
-    """The head that reads counts, for any trunk that makes them.
-
-    unmixed: if above 0, a matrix turns the counts into this many before they vote.
+    trunk: images -> (features (batch, trunk.width), counts (batch, types)). By default `SparseTrunk()`.
+    head: counts -> logits. By default `CosineHead()`, for 64 types and two classes.
     """
 
     any_size = True
-    width: int  # of the features that the types are read from
 
-    def __init__(self, classes: int, types: int, unmixed: int = 0) -> None:
+    def __init__(self, trunk: nn.Module | None = None, head: nn.Module | None = None) -> None:
         super().__init__()
-        self.unmixing = nn.Parameter(torch.eye(unmixed, types)) if unmixed else None
-        self.log_scale = nn.Parameter(torch.zeros(unmixed or types))
-        self.votes = nn.Parameter(torch.zeros(classes, unmixed or types))
-        self.prior = nn.Parameter(torch.zeros(classes))
+        self.head = CosineHead() if head is None else head  # first, as stored optimiser states list it
+        self.trunk: Any = SparseTrunk() if trunk is None else trunk
 
     def counts(self, images: Tensor) -> Tensor:
         """(batch, types)"""
-        raise NotImplementedError
-
-    def pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The features summed over each image, and the counts."""
-        raise NotImplementedError
-
-    def decide(self, counts: Tensor) -> Tensor:
-        """Each channel votes by a cosine of its count, which is the same for every even number."""
-        # Not matrix products, which mixed precision would round.
-        counts = counts if self.unmixing is None else (counts[:, None] * self.unmixing).sum(-1)
-        waves = torch.cos(math.pi * counts * self.log_scale.exp())
-        return _VOTE_GAIN * (waves[:, None] * self.votes).sum(-1) + self.prior
+        return self.trunk(images)[1]
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.decide(self.counts(images))
+        return self.head(self.counts(images))
+
+    @property
+    def type_maps(self) -> Any:
+        """The trunk's method, if it has one: images -> (batch, types, rows, columns)."""
+        return getattr(self.trunk, "type_maps", None)
+
+    def borrow_threads(self, device: torch.device) -> AbstractContextManager[None]:
+        return threads_lent_to(self.trunk, device)
+
+    def _load_from_state_dict(self, weights: dict[str, Any], prefix: str, *rest: Any) -> None:  # type: ignore[override]
+        if f"{prefix}votes" in weights:
+            for key in list(weights):
+                for old, new in _RENAMED.items():
+                    if key.startswith(prefix) and (match := re.match(old, key.removeprefix(prefix))):
+                        weights[prefix + match.expand(new)] = weights.pop(key)
+        super()._load_from_state_dict(weights, prefix, *rest)
 
 
-class CountingNet(Counter):
-    """Black gives exactly zero in every layer, so a count depends on the symbols and not on the canvas.
-
-    widths: the channels at 2, 4 and 8 pixels to a cell.
-    depths: the residual layers at 4 and at 8 pixels to a cell.
-    types: the channels that are summed into counts.
-    """
-
-    def __init__(
-        self,
-        channels: int,
-        size: int,
-        classes: int,
-        widths: Sequence[int] = (32, 64, 128),
-        depths: Sequence[int] = (1, 1),
-        types: int = 64,
-        unmixed: int = 0,
-    ) -> None:
-        super().__init__(classes, types, unmixed)
-        (first, fine, coarse), (fine_depth, coarse_depth) = widths, depths
-        self.trunk = nn.Sequential(
-            _Stem(channels, first, fine),
-            *(_Residual(fine) for _ in range(fine_depth)),
-            convolution(fine, coarse, 4, stride=2),
-            nn.ReLU(inplace=True),
-            *(_Residual(coarse) for _ in range(coarse_depth)),
-        )
-        self.width, self.types = coarse, nn.Linear(coarse, types)
-        nn.init.zeros_(self.types.bias)
-
-    def _features(self, images: Tensor) -> Tensor:
-        """(batch, rows, columns, width), with a cell for every 8 pixels."""
-        return self.trunk(images).movedim(1, -1)
-
-    def _count(self, features: Tensor) -> Tensor:
-        """Sums of the type map, less what blank cells give."""
-        sums = self.types(features).relu().sum((1, 2), dtype=torch.float32)
-        blank = features.shape[1] * features.shape[2] * self.types.bias.to(features.dtype).relu().float()
-        return _COUNT_GAIN * (sums - blank)
-
-    def counts(self, images: Tensor) -> Tensor:
-        return self._count(self._features(images))
-
-    def pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        features = self._features(images)
-        return features.sum((1, 2), dtype=torch.float32), self._count(features)
-
-    def type_maps(self, images: Tensor) -> Tensor:
-        return self.types(self._features(images)).relu().movedim(-1, 1)
+def fast(
+    channels: int, size: int, classes: int, sparse: bool = False, types: int = 64, unmixed: int = 0, **layout: Any
+) -> CountingNet:
+    trunk = (SparseTrunk if sparse else DenseTrunk)(channels, types=types, **layout)
+    return CountingNet(trunk, CosineHead(types, classes, unmixed))

@@ -32,10 +32,8 @@ class TwoStage(nn.Module):
         self.standardise = nn.BatchNorm1d(blocks * names, affine=False)
         self.head = dense_stack([blocks * names, 1024], classes)
 
-    def with_block_logits(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The scene's logits, and (batch, blocks, names) for hints to supervise."""
+    def forward(self, images: Tensor) -> Tensor | tuple[Tensor, Tensor]:
+        """In training also each block's logits, (batch, blocks, names), for hints to supervise."""
         block_logits = self.block_network(functional.unfold(images, BLOCK, stride=BLOCK).mT)
-        return self.head(self.standardise(block_logits.softmax(-1).flatten(1))), block_logits
-
-    def forward(self, images: Tensor) -> Tensor:
-        return self.with_block_logits(images)[0]
+        logits = self.head(self.standardise(block_logits.softmax(-1).flatten(1)))
+        return (logits, block_logits) if self.training else logits

@@ -54,19 +54,34 @@ def _wide_matrix(tensor: Tensor) -> Tensor:
 
 
 class Muon(torch.optim.Optimizer):
-    def __init__(self, parameters: Iterable[Any], lr: float | Tensor, weight_decay: float, momentum: float):
+    """For matrices and convolution kernels. Train biases, gains and thin output layers with Adam.
+
+    The arguments are those of `torch.optim.SGD`, with Nesterov momentum and decoupled weight decay.
+    """
+
+    def __init__(
+        self, parameters: Iterable[Any], lr: float | Tensor = 0.01, weight_decay: float = 0.0, momentum: float = 0.95
+    ) -> None:
         super().__init__(parameters, {"lr": lr, "weight_decay": weight_decay, "momentum": momentum})
+
+    def add_param_group(self, param_group: dict[str, Any]) -> None:
+        super().add_param_group(param_group)
+        if shapes := [tuple(each.shape) for each in param_group["params"] if each.ndim < 2 or each.is_complex()]:
+            raise ValueError(f"Muon takes real matrices and kernels; give the parameter of shape {shapes[0]} to Adam")
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
+        with torch.enable_grad():
+            loss = None if closure is None else closure()
         for group in self.param_groups:
             stacks: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)
             for parameter in group["params"]:
                 if parameter.grad is not None:
                     shape = _wide_matrix(parameter).shape
-                    stacks[() if parameter.is_cuda and shape[0] <= _MOST_ROWS_TO_PAD else shape].append(parameter)
+                    stacks[shape if parameter.is_cpu or shape[0] > _MOST_ROWS_TO_PAD else ()].append(parameter)
             for parameters in stacks.values():
                 self._update(parameters, group)
+        return loss
 
     def _update(self, parameters: list[Any], group: dict[str, Any]) -> None:
         for parameter in parameters:
@@ -75,9 +90,9 @@ class Muon(torch.optim.Optimizer):
         gradients = [parameter.grad for parameter in parameters]
         velocities = [self.state[parameter]["velocity"] for parameter in parameters]
         torch._foreach_lerp_(velocities, gradients, 1 - group["momentum"])
-        torch._foreach_lerp_(gradients, velocities, group["momentum"])
+        directions = torch._foreach_lerp(gradients, velocities, group["momentum"])
 
-        matrices = [_wide_matrix(gradient) for gradient in gradients]
+        matrices = [_wide_matrix(direction) for direction in directions]
         stack = matrices[0].new_zeros(len(matrices), *(max(each.shape[axis] for each in matrices) for axis in (0, 1)))
         for slot, matrix in zip(stack, matrices, strict=True):
             slot[: len(matrix), : matrix.shape[1]] = matrix

@@ -1,41 +1,36 @@
-"""The fast model for a CPU: its layers exist only where there is ink, which is a fifth to a third of the cells."""
+"""The sparse trunk of the counting model: its layers exist only where there is ink, a fifth to a third of the cells."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeGuard
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from allpairs.models.counting import INPUT_GAIN, Counter, convolution
 from allpairs.models.sparse.calls import is_plain_call
 from allpairs.models.sparse.cells import PATCH, PATCH_COLUMNS, PATCH_MARGIN
 from allpairs.models.sparse.passes import SummedLayers, is_residual, last_cell, stride
 from allpairs.models.sparse.product import WIDEST_TILE
+from allpairs.models.trunks import INPUT_GAIN, convolution
 
 _COUNT_GAIN = 0.1
 
 
-class SparseCountingNet(Counter):
-    """Every layer's output is zero in the cells without ink (Graham & van der Maaten, 2017).
+class SparseTrunk(nn.Module):
+    """Images (batch, channels, height, width) -> features (batch, widths[-1]) and counts (batch, types).
 
-    widths: the channels at 2, 4, 8, … pixels to a cell.
-    depths: the residual layers at 4, 8, … pixels to a cell.
-    types: the channels that are summed into counts.
-    The quick kernels need widths and types that are multiples of 32.
+    Both are sums over the image. The layers are submanifold convolutions (Graham & van der Maaten, 2017): their output
+    is zero in cells without ink. This is the trunk for a CPU, where its kernels need one channel, and widths and types
+    that are multiples of 32. Otherwise torch computes the same function over the whole canvas.
+
+    widths: the channels at strides 2, 4, 8, ….
+    depths: the residual layers at strides 4, 8, ….
     """
 
     def __init__(
-        self,
-        channels: int,
-        size: int,
-        classes: int,
-        widths: Sequence[int] = (32, 32, 64),
-        depths: Sequence[int] = (1, 1),
-        types: int = 64,
+        self, channels: int = 1, widths: Sequence[int] = (32, 32, 64), depths: Sequence[int] = (1, 1), types: int = 64
     ) -> None:
-        super().__init__(classes, types)
+        super().__init__()
         first = convolution(channels, widths[0], PATCH).weight.detach()
         self.first, self.first_bias = nn.Parameter(first), nn.Parameter(torch.zeros(widths[0]))
         self.layers = nn.ParameterList()
@@ -43,8 +38,8 @@ class SparseCountingNet(Counter):
             self.layers.append(convolution(inputs, width, 4).weight)
             self.layers.extend(convolution(width, width, 3, gain=0.5).weight for _ in range(depth))
         self.layers.append(nn.Conv2d(widths[-1], types, 1).weight)
-        self.width, self.threads = widths[-1], 1
-        self.fits_tiles = channels == 1 and not any(each % WIDEST_TILE for each in (*widths, types))
+        self.width, self._threads = widths[-1], 1
+        self._fits_tiles = channels == 1 and not any(each % WIDEST_TILE for each in (*widths, types))
 
     def _maps(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """The last features and the types, by torch's own convolutions over the whole canvas."""
@@ -62,39 +57,32 @@ class SparseCountingNet(Counter):
         return inputs, features
 
     def _skips_black(self, images: Tensor) -> bool:
-        return self.fits_tiles and is_plain_call(images, self.first) and images.ndim == 4 and images.shape[1] == 1
+        return self._fits_tiles and is_plain_call(images, self.first) and images.ndim == 4 and images.shape[1] == 1
 
-    def pooled(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         if self._skips_black(images):
             first = torch.cat([INPUT_GAIN * self.first.flatten(1), self.first_bias[:, None]], 1)
             first = functional.pad(first, (0, PATCH_COLUMNS - first.shape[1]))[..., None, None]
-            features, types = SummedLayers.apply(images, self.threads, torch.is_grad_enabled(), first, *self.layers)
+            features, types = SummedLayers.apply(images, self._threads, torch.is_grad_enabled(), first, *self.layers)
         else:
             features, types = (each.sum((2, 3), dtype=torch.float32) for each in self._maps(images))
         return features, _COUNT_GAIN * types
 
-    def counts(self, images: Tensor) -> Tensor:
-        return self.pooled(images)[1]
-
     def type_maps(self, images: Tensor) -> Tensor:
         return self._maps(images)[1]
 
+    def uses_kernels(self, device: torch.device) -> bool:
+        return self._fits_tiles and device.type == "cpu"
 
-def runs_on_kernels(model: nn.Module, device: torch.device) -> TypeGuard[SparseCountingNet]:
-    return isinstance(model, SparseCountingNet) and model.fits_tiles and device.type == "cpu"
-
-
-@contextmanager
-def threads_lent_to(model: nn.Module, device: torch.device) -> Iterator[None]:
-    """Torch's threads spin between its operations and would starve the kernels', so it keeps only one meanwhile."""
-    if not runs_on_kernels(model, device):
-        yield
-        return
-    own, torchs = model.threads, torch.get_num_threads()
-    model.threads = max(own, torchs)
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        model.threads = own
-        torch.set_num_threads(torchs)
+    @contextmanager
+    def borrow_threads(self, device: torch.device) -> Iterator[None]:
+        """Torch's threads spin between its operations and would starve the kernels', so it keeps one meanwhile."""
+        own, torchs = self._threads, torch.get_num_threads()
+        if self.uses_kernels(device):
+            self._threads = max(own, torchs)
+            torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            self._threads = own
+            torch.set_num_threads(torchs)

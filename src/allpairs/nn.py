@@ -1,0 +1,11 @@
+"""Plain torch parts, for any loop and any data. `examples/plain_loop.py` trains them."""
+
+from allpairs.models.agreement import AgreementLoss
+from allpairs.models.counting import CountingNet
+from allpairs.models.heads import CosineHead
+from allpairs.models.sparse import SparseTrunk
+from allpairs.models.trunks import DenseTrunk
+from allpairs.models.typenet import TypeNet
+from allpairs.training.muon import Muon
+
+__all__ = ["AgreementLoss", "CosineHead", "CountingNet", "DenseTrunk", "Muon", "SparseTrunk", "TypeNet"]
