@@ -1,19 +1,20 @@
-"""The user's own code: importing `file.py:factory`, and telling one version of it from another."""
+"""Importing the user's own code, named as `file.py:name`."""
 
 import hashlib
 import importlib.util
-import inspect
-import re
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import is_dataclass
 from functools import partial
+from importlib.machinery import PathFinder
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from allpairs.errors import AllPairsError
+
+_added_folders: list[str] = []  # to sys.path, so that a file can import its neighbours
+_imported: dict[str, ModuleType] = {}  # users' files and their neighbours
 
 
 def file_hash(path: Path) -> str:
@@ -26,33 +27,6 @@ def callable_name(function: Callable[..., Any]) -> str:
     return getattr(function, "__name__", type(function).__name__)
 
 
-def callable_hash(function: Callable[..., Any]) -> str:
-    """Covers the file that defines the function, its own code, and the plain values that it binds or reads."""
-    return hashlib.sha256("\n".join(_traits(function, depth=3)).encode()).hexdigest()[:16]
-
-
-def _traits(value: Any, depth: int) -> list[str]:
-    if isinstance(value, partial):
-        return [*_traits(value.func, depth), *_traits([value.args, value.keywords], depth)]
-    if isinstance(value, dict):
-        return _traits(list(value.items()), depth)
-    if isinstance(value, list | tuple):
-        return [trait for item in value for trait in _traits(item, depth)]
-    if value is None or isinstance(value, str | int | float) or is_dataclass(type(value)):
-        return [re.sub(r" at 0x\w+", "", repr(value))]
-    if not depth or not (inspect.isclass(value) or inspect.isfunction(value) or inspect.ismethod(value)):
-        return []
-    traits = [value.__qualname__]
-    with suppress(OSError, TypeError):  # code typed into a prompt has no file
-        traits.append(file_hash(Path(inspect.getfile(value))))
-    if inspect.isclass(value):
-        return traits + _traits([member for member in vars(value).values() if inspect.isfunction(member)], depth - 1)
-    value = getattr(value, "__func__", value)
-    code, bound = value.__code__, inspect.getclosurevars(value)
-    own = [code.co_code.hex(), code.co_consts, code.co_names, value.__defaults__, value.__kwdefaults__]
-    return traits + _traits([own, dict(bound.nonlocals), dict(bound.globals)], depth - 1)
-
-
 def describe_failure(error: BaseException, path: Path | None = None) -> str:
     """One line, with the place in the user's file if the error passed through it."""
     lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename) == path]
@@ -60,30 +34,55 @@ def describe_failure(error: BaseException, path: Path | None = None) -> str:
     return f"{type(error).__name__}: {first_line}" + (f" (line {lines[-1]})" if lines else "")
 
 
-def named_in_file(reference: str) -> tuple[Path, str] | None:
-    file, _, name = reference.rpartition(":")
+def named_in_file(reference: object) -> tuple[Path, str] | None:
+    file, _, name = reference.rpartition(":") if isinstance(reference, str) else ("", "", "")
     return (Path(file).expanduser(), name) if file.endswith(".py") else None
 
 
 def imported_if_named(value: Any) -> Any:
-    place = named_in_file(value) if isinstance(value, str) else None
+    place = named_in_file(value)
     return value if place is None else import_factory(*place)
 
 
 def import_factory(path: Path, name: str) -> Callable[..., Any]:
     if not path.is_file():
         raise AllPairsError(f"the file {path} does not exist")
-    path = path.resolve()
-    spec = importlib.util.spec_from_file_location(f"allpairs_user_{file_hash(path)}", path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # so that the file can import its neighbours
+    if not callable(factory := getattr(_import_afresh(path.resolve()), name, None)):
+        raise AllPairsError(f"{path.resolve()} defines no function or class called {name!r}")
+    return factory
+
+
+def _import_afresh(path: Path) -> ModuleType:
+    """With its neighbours, which may have been edited, or may share a name with those of an earlier file."""
+    for name in [name for name, module in _imported.items() if sys.modules.get(name) is module]:
+        del sys.modules[name]
+    _imported.clear()
+    folder, before = str(path.parent), set(sys.modules)
+    if folder in _added_folders or folder not in sys.path:
+        _added_folders[:] = dict.fromkeys([folder, *_added_folders])
+        sys.path[:] = [each for each in sys.path if each not in _added_folders] + _added_folders
+    importlib.invalidate_caches()
+
+    # Under its usual name where that is free, so that a spawned DataLoader worker can import its classes.
+    usual = None if path.stem in sys.modules else PathFinder.find_spec(path.stem)
+    name = path.stem if usual and usual.origin == str(path) else f"allpairs_user_{file_hash(path)}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec is not None
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    cached, sys.dont_write_bytecode = sys.dont_write_bytecode, True  # bytecode can miss an edit in the same second
     try:
-        # From the source, because cached bytecode can miss an edit that the hash has seen.
         exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     except (Exception, SystemExit) as error:
         raise AllPairsError(f"{path} failed to import: {describe_failure(error, path)}") from error
-    if not callable(factory := getattr(module, name, None)):
-        raise AllPairsError(f"{path} defines no function or class called {name!r}")
-    return factory
+    finally:
+        sys.dont_write_bytecode = cached
+        new = [name for name in sys.modules if name.partition(".")[0] not in before]
+        _imported.update({name: sys.modules[name] for name in new if _lies_in(name, path.parent)})
+    return module
+
+
+def _lies_in(name: str, folder: Path) -> bool:
+    """Whether the module or its package comes from `folder` itself, and not from an environment below it."""
+    top = sys.modules.get(name.partition(".")[0])
+    file = Path(vars(top).get("__file__") or "") if top else Path()
+    return folder == (file.parent.parent if file.stem == "__init__" else file.parent)

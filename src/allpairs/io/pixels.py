@@ -18,7 +18,7 @@ def check_total(shape: tuple[int, ...], path: Path) -> None:
         raise AllPairsError(f"{path} unpacks to more than the limit of {MAX_BATCH_BYTES >> 30} GiB")
 
 
-def as_bytes(images: np.ndarray, path: Path) -> np.ndarray:
+def as_bytes(images: np.ndarray, path: Path | str) -> np.ndarray:
     """From whole numbers up to 255, or from floats or booleans in [0, 1]."""
     if images.dtype == np.uint8:
         return images

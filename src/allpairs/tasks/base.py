@@ -1,15 +1,23 @@
 """What every task offers: samples as a pure function of (version, task, split, seed, index)."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from allpairs.cores import in_slices, usable_cores
 from allpairs.errors import AllPairsError, whole_number
+from allpairs.io.pixels import as_bytes
 from allpairs.kernels.rng import stream_key
 from allpairs.limits import MAX_BATCH_BYTES, MAX_COUNT, MAX_INDEX, MAX_SEED, MAX_THREADS
+from allpairs.user_code import describe_failure
+
+if TYPE_CHECKING:
+    _default = property
+else:
+    _default = cached_property  # unlike a property, it lets a subclass assign the attribute in `__init__`
 
 SPLITS = ("train", "validation", "test")
 HELD_OUT_SCENES = 20_000
@@ -30,33 +38,59 @@ class Batch:
         return Batch(self.images[rows], self.labels[rows], self.types[rows], self.boxes[rows])
 
 
-class Task(ABC):
-    """Subclasses are frozen dataclasses that state the attributes below and implement `_fill`."""
+class Task:
+    """Labelled images, each a pure function of its split, seed and index.
 
-    size: int
+    To make your own, subclass this, set `size` and write `scene`. `channels`, `classes`, `name` and `class_names`
+    are optional. Built-in tasks write `_fill` instead, which draws a whole batch.
+    """
+
+    size: int  # the side of an image
     version = 1
     channels = 1
     classes = 2
     assisted = False  # whether images or labels give away the types of a scene
     pairs_up = False  # whether a scene is false when two types have odd counts
 
-    @property
-    @abstractmethod
-    def name(self) -> str:
-        """`allpairs.task(name, size)` gives this task again."""
+    def scene(self, rng: np.random.Generator) -> tuple[np.ndarray, int]:
+        """An image and its class, from 0, drawn with `rng` and nothing else that is random.
 
-    @property
+        The image is (size, size), or (channels, size, size): uint8, or floats in [0, 1].
+        """
+        raise AllPairsError(f"{type(self).__name__} must define scene(self, rng)")
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if "scene" in vars(cls) and "_fill" not in vars(cls) and cls._fill is not Task._fill:
+            raise AllPairsError(f"a built-in task never calls `scene`, so {cls.__name__} must subclass allpairs.Task")
+
+    @_default
+    def name(self) -> str:
+        return type(self).__name__
+
+    @_default
     def objects(self) -> int:
         """How many types and boxes come with each sample."""
         return 0
 
-    @property
+    @_default
     def type_names(self) -> tuple[str, ...]:
         return ()
 
-    @property
+    @_default
     def class_names(self) -> tuple[str, ...]:
         return ("false", "true") if self.classes == 2 else self.type_names or tuple(map(str, range(self.classes)))
+
+    @cached_property
+    def named_by(self) -> dict[str, Any]:
+        """The arguments of `allpairs.task` that gave a user's task, if it came from a file."""
+        return {}
+
+    @cached_property
+    def is_drawing(self) -> bool:
+        """Whether the images are grey and mostly black, with room for several objects, as the counting model needs."""
+        count = min(self.length("train") or 16, 16)
+        return self.channels == 1 and self.size >= 32 and bool((self.batch(count).images == 0).mean() > 0.6)
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -101,12 +135,26 @@ class Task(ABC):
         """How often each type occurs in each row of a batch's `types`."""
         return (types[:, :, None] == np.arange(len(self.type_names))).sum(axis=1)
 
-    def vary(self, images: np.ndarray, choice: int) -> None:  # noqa: B027
-        """Change replayed images in place, so that they are not learned by heart, if the task has a symmetry for it."""
+    def augment(self, images: np.ndarray, choice: int) -> None:
+        """Change replayed images in place, in the way that `choice` picks, if some symmetry keeps their labels."""
 
-    @abstractmethod
     def _fill(self, batch: Batch, indices: np.ndarray, key: np.uint64, split: str) -> None:
-        """Write every element of `batch`. Runs in several threads at once, on checked input."""
+        """Write every element of `batch`. May run in several threads at once, on checked input."""
+        batch.types[:], batch.boxes[:] = 0, 0
+        for row, index in enumerate(indices.tolist()):
+            try:
+                image, label = self.scene(np.random.default_rng([int(key), index]))
+                image, label = np.asarray(image), np.asarray(label).item()
+            except AllPairsError:
+                raise
+            except Exception as error:
+                cause = describe_failure(error)
+                raise AllPairsError(f"{self.name} failed to draw an image and its label: {cause}") from error
+            if image.shape not in (self.image_shape, (self.channels, self.size, self.size)):
+                raise AllPairsError(f"{self.name} drew an image of shape {image.shape}, not {self.image_shape}")
+            if label not in range(self.classes):
+                raise AllPairsError(f"{self.name} gave the label {label!r}, not one from 0 to {self.classes - 1}")
+            batch.images[row], batch.labels[row] = as_bytes(image, f"a scene of {self.name}"), label
 
     def checked_count(self, count: int) -> int:
         count = whole_number("the number of scenes", count, 0, MAX_COUNT)
@@ -127,7 +175,7 @@ class Task(ABC):
         if threads is not None:
             threads = whole_number("the number of threads", threads, 1, MAX_THREADS)
         batch = self.empty_batch(count)
-        if count < 2 * _SCENES_WORTH_A_THREAD or threads == 1:
+        if count < 2 * _SCENES_WORTH_A_THREAD or threads == 1 or type(self)._fill is Task._fill:  # which holds the GIL
             self._fill(batch, indices, key, split)
         else:
             parts = min(threads or usable_cores(), count // _SCENES_WORTH_A_THREAD)

@@ -97,7 +97,7 @@ class Pentomino(Task):
     def type_names(self) -> tuple[str, ...]:
         return SPRITE_NAMES
 
-    def vary(self, images: np.ndarray, choice: int) -> None:
+    def augment(self, images: np.ndarray, choice: int) -> None:
         """Shifts by whole blocks, wrapping round."""
         down, across = divmod(choice % BLOCKS_ACROSS**2, BLOCKS_ACROSS)
         images[:] = np.roll(images, (BLOCK * down, BLOCK * across), (1, 2))

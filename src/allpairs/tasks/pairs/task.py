@@ -1,7 +1,9 @@
 """The tasks N-K, and the canvases that they fit on."""
 
 import math
+from copy import copy
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -55,7 +57,14 @@ class AllPairs(Task):
     def type_names(self) -> tuple[str, ...]:
         return SYMBOL_NAMES[: self.alphabet]
 
-    def vary(self, images: np.ndarray, choice: int) -> None:
+    def with_changes(self, **fields: int | None) -> Self:
+        """Unlike `dataclasses.replace`, this keeps what a subclass's own `__init__` has set."""
+        changed = copy(self)
+        vars(changed).update(fields)
+        changed.__post_init__()
+        return changed
+
+    def augment(self, images: np.ndarray, choice: int) -> None:
         """Mirrors and shifts."""
         shifts = 2 * MARGIN + 1
         top, left, down, across = np.unravel_index(choice % (4 * shifts**2), (shifts, shifts, 2, 2))
