@@ -4,11 +4,21 @@ from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+from numba.core import event
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # A row of a structured array. Numba passes it as a bare pointer, without the reference counting of an array.
 Record: TypeAlias = Any
+
+
+_compiling = event.TimingListener()
+event.register("numba:compiler_lock", _compiling)  # held to compile a kernel, and to load one from the cache
+
+
+def compile_seconds() -> float:
+    """The time that this process has spent preparing kernels."""
+    return _compiling.duration if _compiling.done else 0.0
 
 
 def kernel(function: Function) -> Function:

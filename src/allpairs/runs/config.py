@@ -3,15 +3,19 @@
 import hashlib
 import json
 import shlex
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from allpairs import tasks
 from allpairs.data.sampler import Stage
+from allpairs.errors import AllPairsError
 from allpairs.files import safe_name
 from allpairs.quantities import exact_count
-from allpairs.runs.recipe import Recipe
+from allpairs.runs.fingerprint import CODE_PARTS, Fingerprint
+from allpairs.runs.recipe import Phase, Recipe
+from allpairs.tasks.described import DescribedTask, digest
+from allpairs.tasks.registry import stage_task
 
 
 @dataclass(frozen=True)
@@ -30,21 +34,28 @@ class Request:
     preset: str | None = None
     model_options: dict[str, Any] = field(default_factory=dict)
     recipe_options: dict[str, Any] = field(default_factory=dict)
-    code: dict[str, str] = field(default_factory=dict)  # hashes of the user's model, optimizer and extra loss
+    code: dict[str, str] = field(default_factory=dict)  # digests of the user's task, data, model, optimizer, extra_loss
 
-    def folder_name(self) -> str:
+    @property
+    def builtin_task(self) -> bool:
+        return not self.code.keys() & {"task", "data"}
+
+    def ignoring_code_digests(self) -> "Request":
+        """Those digests only name folders. `Fingerprint` tells whether code is the same."""
+        return replace(self, code={part: "" if part in CODE_PARTS else value for part, value in self.code.items()})
+
+    def folder_name(self, attempt: int = 0) -> str:
+        """Each further `attempt` gives another name, for a run whose code differs in a way that its digests miss."""
         budget = [
             *([exact_count(self.samples)] if self.samples else []),
             *([f"{self.minutes:g}min"] if self.minutes else []),
         ]
-        usual = Request(
-            self.task, tasks.task(self.task).size, self.model, self.recipe, self.seed, self.samples, self.minutes
-        )
-        digest = (
-            [] if self == usual else [hashlib.sha256(json.dumps(asdict(self), sort_keys=True).encode()).hexdigest()[:8]]
-        )
-        names = dict.fromkeys([self.task, self.model[:60], self.recipe])
-        return safe_name("_".join([*names, *budget, *digest, f"seed-{self.seed}"]))
+        size = tasks.builtin(self.task).size if self.builtin_task else self.size
+        usual = Request(self.task, size, self.model, self.recipe, self.seed, self.samples, self.minutes)
+        text = json.dumps(asdict(self), sort_keys=True) + "+" * attempt
+        rest = [] if self == usual else [hashlib.sha256(text.encode()).hexdigest()[:8]]
+        names = dict.fromkeys([self.task[:60], self.model[:60], self.recipe])
+        return safe_name("_".join([*names, *budget, *rest, f"seed-{self.seed}"]))
 
 
 @dataclass(frozen=True)
@@ -55,29 +66,62 @@ class Config:
     recipe: Recipe
     model_options: dict[str, Any]
     self_reported: bool = False
+    recipe_name: str = ""  # the request's, unless a part of that recipe did not run
+    task_description: dict[str, Any] | None = None  # of a user's task or data
+    named_by: dict[str, Any] = field(default_factory=dict)  # the user's files, as they were typed
+    fingerprint: Fingerprint | None = None  # of the user's code
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Config":
-        parts = {"request": Request(**values["request"]), "recipe": Recipe.from_dict(values["recipe"])}
+        parts = {
+            "request": Request(**values["request"]),
+            "recipe": Recipe.from_dict(values["recipe"]),
+            "fingerprint": values["fingerprint"] and Fingerprint(**values["fingerprint"]),
+        }
         return cls(**{**values, **parts})
 
-    def task(self, data_dir: str | Path | None = None) -> tasks.Task:
-        return tasks.task(self.request.task, self.request.size, data_dir)
+    @property
+    def builtin_task(self) -> bool:
+        return self.request.builtin_task
+
+    def task(self, data_dir: str | Path | None = None, given: str | Path | tasks.Task | None = None) -> tasks.Task:
+        """This runs no code, unless the user names the task again as `given`, which must be the same one."""
+        request, description = self.request, self.task_description
+        if description is None:
+            own = tasks.builtin(request.task, request.size, data_dir)
+        elif data_dir is not None:
+            raise AllPairsError(f"--data-dir is for mnist, fashion-mnist and cifar10, not for {request.task}")
+        else:
+            own = DescribedTask(request.task, request.size, description)
+        if given is None:
+            return own
+        found = tasks.task(given, data_dir=data_dir)
+        found = found.with_changes(size=request.size) if isinstance(found, tasks.AllPairs) else found
+        if (found != own) if description is None else (digest(found) != description["digest"]):
+            raise AllPairsError(
+                f"{found.name} does not give the scenes of {request.task}, which the run was trained on"
+            )
+        return found
 
     @property
     def sample_budget(self) -> int | None:
         """None if only minutes limit the run."""
-        return None if self.request.minutes and not self.request.samples else self.recipe.samples
+        request = self.request
+        counted = request.samples or any(key.rpartition(".")[2] == "samples" for key in request.recipe_options)
+        return None if request.minutes and not counted else self.recipe.samples
+
+    def stages_of(self, phase: Phase) -> tuple[Stage, ...]:
+        return phase.stages or (Stage((self.request.task,), self.request.size),)
 
     @property
     def stages(self) -> tuple[Stage, ...]:
-        return self.recipe.stages or (Stage((self.request.task,), self.request.size),)
+        """Of all phases, in order."""
+        return tuple(stage for phase in self.recipe.phases for stage in self.stages_of(phase))
 
-    def stage_tasks(self, data_dir: str | Path | None = None) -> list[list[tasks.Task]]:
-        return [
-            [tasks.task(name, stage.size or self.request.size, data_dir) for name in stage.tasks]
-            for stage in self.stages
-        ]
+    def stage_tasks(self, task: tasks.Task | None = None, phase: Phase | None = None) -> list[list[tasks.Task]]:
+        """For each stage, of one phase or of all. `task` is the run's own, as an object."""
+        own, stages = self.task() if task is None else task, self.stages if phase is None else self.stages_of(phase)
+        return [[stage_task(own, name, stage.size or own.size) for name in stage.tasks] for stage in stages]
 
     def held_out_length(self, task: tasks.Task, split: str) -> int:
         wanted = self.request.eval_samples or task.official_length(split)
@@ -85,30 +129,46 @@ class Config:
 
     def track(self, stages_reached: int | None = None) -> str:
         """Follows from what the run was fed."""
-        fed = {task for stage in self.stage_tasks()[:stages_reached] for task in stage}
+        fed = [task for stage in self.stage_tasks()[:stages_reached] for task in stage]
         chosen_by_types = any(
             each.candidates > 1 and each.easiest_by == "types" for each in self.stages[:stages_reached]
         )
-        if self.recipe.hints or chosen_by_types or any(task.assisted for task in fed):
+        if chosen_by_types or any(phase.hints for phase in self.recipe.phases) or any(task.assisted for task in fed):
             return "assisted"
-        return "strict" if fed <= {self.task()} else "curriculum"
+        own = self.request.task, self.request.size
+        return "strict" if all((task.name, task.size) == own for task in fed) else "curriculum"
+
+    def same_setting(self, other: "Config") -> bool:
+        """Whether the two runs differ in their seeds alone."""
+
+        def setting(config: Config) -> Config:
+            request = replace(config.request, seed=0)
+            request = request.ignoring_code_digests() if config.fingerprint else request
+            description = config.task_description and config.task_description | {"files": None}
+            return replace(config, request=request, task_description=description, named_by={}, fingerprint=None)
+
+        if setting(self) != setting(other):
+            return False
+        return not (self.fingerprint and other.fingerprint) or not self.fingerprint.differences(other.fingerprint)
 
     def command(self) -> str | None:
         """The command that repeats the run, unless it was started with Python objects."""
         request = self.request
-        if self.self_reported or request.code.keys() - {"model"} or (request.code and ".py:" not in request.model):
+        named = {"task": request.task, "model": request.model} | self.named_by
+        if self.self_reported or {"task" if part == "data" else part for part in request.code} - self.named_by.keys():
             return None
-        words = ["allpairs", "train", request.task, "--recipe", request.recipe, "--model", request.model]
-        flags = {
-            "size": None if request.size == tasks.task(request.task).size else request.size,
+        words = ["allpairs", "train", named.pop("task"), "--recipe", request.recipe]
+        flags = named | {
+            "size": None if self.builtin_task and request.size == tasks.builtin(request.task).size else request.size,
             "samples": request.samples and exact_count(request.samples),
             "minutes": request.minutes,
-            "train-set": request.train_set and exact_count(request.train_set),
-            "eval-samples": request.eval_samples,
+            "train_set": request.train_set and exact_count(request.train_set),
+            "eval_samples": request.eval_samples,
             "preset": self.preset,
             "seed": request.seed,
         }
-        words += [word for flag, value in flags.items() if value is not None for word in (f"--{flag}", str(value))]
+        for flag, value in flags.items():
+            words += [] if value is None else [f"--{flag.replace('_', '-')}", str(value)]
         for flag, options in (("--model-option", request.model_options), ("--recipe-option", request.recipe_options)):
             for name, value in options.items():
                 words += [flag, f"{name}={json.dumps(value, separators=(',', ':'))}"]

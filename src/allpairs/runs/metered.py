@@ -5,20 +5,24 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakValueDictionary, finalize
 
 import numpy as np
 
 from allpairs import tasks
 from allpairs.errors import AllPairsError
 from allpairs.hardware import processor_name
-from allpairs.quantities import parse_count
 from allpairs.kernels.floats import as_floats
 from allpairs.kernels.shuffle import shuffled
+from allpairs.quantities import parse_count
+from allpairs.runs.clock import Clock
 from allpairs.runs.config import Config
 from allpairs.runs.folder import RunFolder
-from allpairs.runs.recorder import Clock, RunRecorder, Result, next_point
-from allpairs.runs.resolve import Count, make_request
-from allpairs.runs.recipe import Recipe
+from allpairs.runs.recipe import Phase, Recipe
+from allpairs.runs.recorder import Result, RunRecorder, next_point
+from allpairs.runs.resolve import Count, make_request, with_task_described
+
+_open_runs: "WeakValueDictionary[Path, MeteredRun]" = WeakValueDictionary()
 
 
 class MeteredRun:
@@ -30,7 +34,7 @@ class MeteredRun:
 
     def __init__(
         self,
-        task: str | tasks.Task,
+        task: str | Path | tasks.Task,
         predict: Callable[[np.ndarray], Any],
         *,
         name: str,
@@ -48,23 +52,33 @@ class MeteredRun:
         request = replace(
             make_request(self.task, name, "plain", seed, samples, eval_samples=eval_samples), recipe="own"
         )
-        self._recipe = Recipe(parse_count(samples), parse_count(batch_size, "the batch size"))
-        self._config = Config(request, self.task.version, "own", self._recipe, {}, self_reported=True)
-        folder = RunFolder.of(request, out)
-        if folder.stored_config(request) and folder.result():
+        self._phase = Phase(parse_count(samples), parse_count(batch_size, "the batch size"))
+        config = Config(request, self.task.version, "own", Recipe.of(self._phase), {}, True, recipe_name="own")
+        self._config, folder = with_task_described(config, self.task), RunFolder.of(request, out)
+        if (stored := folder.stored_config(request)) and folder.result():
             raise AllPairsError(f"{folder.path} already holds this run's result; choose another folder with out=")
-        self._notes = {"parameters": parameters, "device": device or processor_name()}
-        self._journal, self._clock, self._held = RunRecorder(folder, self._config, self.task), Clock(), ExitStack()
-        self._held.enter_context(folder.claimed(self._config))
+        count = None if parameters is None else parse_count(parameters, "the number of parameters", low=0)
+        self._notes = {"parameters": count, "device": str(device or processor_name())}
+        self._recorder, self._clock = RunRecorder(folder, self._config, self.task), Clock()
+        self._result: Result | None = None
+        # A notebook cell that is run again finds its folder held by the run that it left unfinished.
+        if earlier := _open_runs.get(folder.path.resolve()):
+            earlier._release()
+        held = ExitStack()
+        held.enter_context(folder.claimed(self._config, stored))
+        self._release: finalize[[], MeteredRun] = finalize(self, held.close)
+        _open_runs[folder.path.resolve()] = self
+        folder.start_over(self._config)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         seed, length = self._config.request.seed, self.task.length("train")
         self._clock.start()
-        while self.drawn < self._recipe.samples:
-            if self.drawn >= next_point(self._journal.validated_at):
+        while self.drawn < self._phase.samples:
+            self._check_open()
+            if self.drawn >= next_point(self._recorder.validated_at):
                 with self._clock.paused():
-                    self._journal.validate(self._logits, self.drawn, self._clock.seconds, stage=0)
-            positions = np.arange(self.drawn, min(self.drawn + self._recipe.batch_size, self._recipe.samples))
+                    self._recorder.validate(self._logits, self.drawn, self._clock.seconds, stage=0)
+            positions = np.arange(self.drawn, min(self.drawn + self._phase.batch_size, self._phase.samples))
             batch = self.task.take(shuffled(positions, length, seed), seed)
             self.drawn += len(batch)
             yield as_floats(batch.images), batch.labels
@@ -75,11 +89,17 @@ class MeteredRun:
             raise AllPairsError(f"predict must return scores of shape {wanted}, not {scores.shape}")
         return scores
 
+    def _check_open(self) -> None:
+        if not self._release.alive:
+            raise AllPairsError(f"this run has finished, or a later one has taken over {self._recorder.folder.path}")
+
     def finish(self) -> Result:
-        journal = self._journal
-        if journal.folder.result() is None:
+        if self._result is None:
+            self._check_open()
             self._clock.stop()
-            with self._held:
-                journal.validate(self._logits, self.drawn, self._clock.seconds, last=True, stage=0)
-                journal.conclude(self._logits, **self._notes)
-        return Result(journal.folder.result() or {}, folder=journal.folder.path)
+            self._recorder.validate(self._logits, self.drawn, self._clock.seconds, last=True, stage=0)
+            self._result = Result(
+                self._recorder.conclude(self._logits, **self._notes), folder=self._recorder.folder.path
+            )
+            self._release()
+        return self._result

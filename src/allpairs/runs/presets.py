@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from allpairs.data.sampler import Stage
-from allpairs.tasks import AllPairs, Histogram, NaturalImages, Pentomino, Task
-from allpairs.runs.recipe import Recipe
+from allpairs.runs.recipe import Phase, Recipe
+from allpairs.tasks import AllPairs, Histogram, NaturalImages, Pentomino, Task, is_builtin
 
 
 @dataclass(frozen=True)
@@ -18,23 +18,24 @@ class Preset:
 
 def plain(task: Task, large: bool) -> Preset:
     """No surprises: the task itself, one canvas, AdamW."""
-    recipe = Recipe(10_240_000 if large else 512_000, 256, weight_decay=0.01, warmup_steps=100, decay=0.3)
-    return Preset(recipe, "compact")
+    phase = Phase(10_240_000 if large else 512_000, 256, weight_decay=0.01, warmup_steps=100, decay=0.3)
+    return Preset(Recipe.of(phase), "compact")
 
 
 def paper(task: Task, large: bool) -> Preset:
     natural = isinstance(task, NaturalImages)
-    recipe = Recipe(10_000_000 if natural else 100_000_000, 600, optimizer="adam")
-    return Preset(recipe, "typenet-natural" if natural else "typenet")
+    phase = Phase(10_000_000 if natural else 100_000_000, 600, optimizer="adam")
+    return Preset(Recipe.of(phase), "typenet-natural" if natural else "typenet")
 
 
-_MUON = Recipe(2, 500, "muon", lr=0.007, vector_lr=7e-4, weight_decay=0.05, warmup_steps=50, decay=0.7)
+_MUON = Phase(2, 500, "muon", lr=0.007, vector_lr=7e-4, weight_decay=0.05, warmup_steps=50, decay=0.7)
 _CLASSIFIER = replace(
     _MUON, samples=200_000, batch_size=200, lr=0.06, vector_lr=0.02, momentum=0.7, decay=1.0, label_smoothing=0.2
 )
 _SMALL_MODEL = {"sparse": True}
 _WIDE_MODEL = {"widths": [32, 96, 192], "depths": [1, 2], "types": 192}
 _PAPERS_LARGEST = 8
+_SIZED_LIKE = AllPairs(4, 4, 76)
 
 # Rungs of the curriculum: the numbers of pairs that are mixed, their canvas, and where the rung ends. Odd and even
 # numbers are mixed, or else half a count for every symbol would pass as none. Small canvases are cheap.
@@ -66,39 +67,43 @@ def fast(task: Task, large: bool) -> Preset:
     """The curriculum track: one pair, then more, with replay of hard scenes."""
     if not isinstance(task, AllPairs):
         return strict(task, large)
-    recipe = replace(_MUON, stages=_curriculum(task, large), replay_from=0.03, replay_share=0.4)
+    phase = replace(_MUON, stages=_curriculum(task, large), replay_from=0.03, replay_share=0.4)
     effort = min(task.pairs, 18) * task.alphabet
     if not large:
-        recipe = replace(recipe, samples=100_000 * (effort + 1), batch_size=200, lr=0.015, weight_decay=0.1, decay=0.6)
-        return Preset(recipe, "fast", _sparse_model(task))
+        phase = replace(phase, samples=100_000 * (effort + 1), batch_size=200, lr=0.015, weight_decay=0.1, decay=0.6)
+        return Preset(Recipe.of(phase), "fast", _sparse_model(task))
     if max(task.pairs, task.alphabet) <= _PAPERS_LARGEST:
-        return Preset(replace(recipe, samples=1_000_000 * max(effort // 16, 2)), "fast")
-    return Preset(replace(recipe, samples=1_000_000 * (6 + effort // 20), batch_size=1000), "fast", _WIDE_MODEL)
+        return Preset(Recipe.of(replace(phase, samples=1_000_000 * max(effort // 16, 2))), "fast")
+    phase = replace(phase, samples=1_000_000 * (6 + effort // 20), batch_size=1000)
+    return Preset(Recipe.of(phase), "fast", _WIDE_MODEL)
 
 
 def strict(task: Task, large: bool) -> Preset:
     """The strict track: the task itself, first with the agreement loss and then with replay."""
     if isinstance(task, Pentomino):
-        return Preset(replace(_MUON, samples=500_000, batch_size=100), "fast", _SMALL_MODEL)
+        return Preset(Recipe.of(replace(_MUON, samples=500_000, batch_size=100)), "fast", _SMALL_MODEL)
     if isinstance(task, Histogram):
-        return Preset(Recipe(1_000_000, 256, "adam", lr=0.02, decay=0.5), "dense", {"widths": [128, 64]})
-    if not isinstance(task, AllPairs):
-        recipe = replace(_CLASSIFIER, samples=3_000_000, batch_size=500) if large else _CLASSIFIER
-        return Preset(recipe, "compact", {"mirrored": isinstance(task, NaturalImages) and task.mirrors})
-    effort = task.pairs * task.alphabet
+        return Preset(Recipe.of(Phase(1_000_000, 256, "adam", lr=0.02, decay=0.5)), "dense", {"widths": [128, 64]})
+    if not isinstance(task, AllPairs) and (is_builtin(task) or not task.is_drawing):
+        phase = replace(_CLASSIFIER, samples=3_000_000, batch_size=500) if large else _CLASSIFIER
+        return Preset(Recipe.of(phase), "compact", {"mirrored": isinstance(task, NaturalImages) and task.mirrors})
+    like = task if isinstance(task, AllPairs) else _SIZED_LIKE  # a user's drawings do not tell their types
+    effort = like.pairs * like.alphabet
     samples, agreement = (3_000_000, 0.3) if effort <= 16 else (12_000_000, 0.15) if effort <= 64 else (24_000_000, 0.3)
     gap = 16 if task.size > 80 else 12
-    recipe = replace(
+    phase = replace(
         _MUON, samples=samples, agreement_until=agreement, agreement_gap=gap, replay_from=agreement, replay_share=0.4
     )
     if not large:
-        recipe = replace(recipe, batch_size=250, lr=0.008, vector_lr=1.5e-3, decay=0.6)
+        phase = replace(phase, batch_size=250, lr=0.008, vector_lr=1.5e-3, decay=0.6)
         if effort <= 16:  # replay waits for the head, which the end of the agreement loss unsettles
-            recipe = replace(recipe, samples=1_200_000, agreement_until=0.55, replay_from=0.65)
+            phase = replace(phase, samples=1_200_000, agreement_until=0.55, replay_from=0.65)
         elif effort <= 64:
-            recipe = replace(recipe, samples=4_000_000, agreement_until=0.3, replay_from=0.36)
-        return Preset(recipe, "fast", _sparse_model(task))
-    return Preset(recipe, "fast", {"types": 64 if task.alphabet <= _PAPERS_LARGEST else 192})
+            phase = replace(phase, samples=4_000_000, agreement_until=0.3, replay_from=0.36)
+        return Preset(Recipe.of(phase), "fast", _sparse_model(like))
+    return Preset(Recipe.of(phase), "fast", {"types": 64 if like.alphabet <= _PAPERS_LARGEST else 192})
 
 
 RECIPES: dict[str, Callable[[Task, bool], Preset]] = {"fast": fast, "strict": strict, "paper": paper, "plain": plain}
+# The recipe that a model gets when none is named. Any other model gets `plain`.
+DEFAULT_RECIPES = {"fast": "fast"}

@@ -1,17 +1,16 @@
 """A run's validation curve and result, kept by the same rules for our loop and for the user's own."""
 
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
+
 from allpairs import __version__
-from allpairs.files import write_json
-from allpairs.tasks import Task
+from allpairs.files import replacing, write_json
 from allpairs.runs.config import Config
-from allpairs.runs.folder import DIAGNOSIS, FORMAT_VERSION, RESULT, RunFolder
+from allpairs.runs.folder import DIAGNOSIS, FORMAT_VERSION, MISTAKES, RESULT, RunFolder
 from allpairs.runs.metrics import LEVELS, Predictor, Score, held_out, meets, score
+from allpairs.tasks import Task
 
 _FIRST_POINT = 10_000
 _POINTS_PER_DECADE = 8
@@ -42,30 +41,6 @@ class Result(dict[str, Any]):
         return self[name]
 
 
-class Clock:
-    """Training time, without evaluation or start-up."""
-
-    def __init__(self, seconds: float = 0.0) -> None:
-        self._banked = seconds
-        self._since: float | None = None
-
-    @property
-    def seconds(self) -> float:
-        return self._banked + (0 if self._since is None else time.perf_counter() - self._since)
-
-    def start(self) -> None:
-        self._banked, self._since = self.seconds, time.perf_counter()
-
-    def stop(self) -> None:
-        self._banked, self._since = self.seconds, None
-
-    @contextmanager
-    def paused(self) -> Iterator[None]:
-        self.stop()
-        yield
-        self.start()
-
-
 class RunRecorder:
     def __init__(self, folder: RunFolder, config: Config, task: Task) -> None:
         self.folder, self.config, self.task = folder, config, task
@@ -86,6 +61,10 @@ class RunRecorder:
         self._diagnose(scored, "validation")
 
     def _diagnose(self, scored: Score, split: str) -> None:
+        if not self.config.builtin_task:
+            scenes = self.task.take([each["index"] for each in scored.mistakes], split=split)
+            with replacing(self.folder.path / MISTAKES) as file:
+                np.savez_compressed(file, **asdict(scenes))
         write_json(self.folder.path / DIAGNOSIS, {"split": split, **asdict(scored)})
 
     def conclude(self, predict: Predictor, **notes: Any) -> dict[str, Any]:
@@ -110,7 +89,7 @@ def outcome(config: Config, task: Task, points: list[dict[str, Any]], tested: Sc
         "size": request.size,
         "track": config.track(len(stages_fed)),
         "model": request.model,
-        "recipe": request.recipe,
+        "recipe": config.recipe_name,
         "seed": request.seed,
         "samples": end["samples"],
         "train_seconds": end["seconds"],
@@ -118,7 +97,7 @@ def outcome(config: Config, task: Task, points: list[dict[str, Any]], tested: Sc
         "test_errors": tested.errors,
         "test_count": tested.count,
         "solved": meets("solved", tested.errors, tested.count),
-        "official": tested.count == task.official_length("test"),
+        "official": config.builtin_task and tested.count == task.official_length("test"),
         "self_reported": config.self_reported,
         "trained_on": list(dict.fromkeys(name for stage in stages_fed for name in stage.tasks)),
     }

@@ -1,21 +1,30 @@
 """From what a user asks for to a run's identity and configuration, with every check that needs no training."""
 
+import hashlib
 import json
 import math
-from dataclasses import asdict, replace
+from collections.abc import Iterable
+from dataclasses import replace
+from numbers import Real
 from typing import Any
+
+import numpy as np
 
 from allpairs.data.sampler import STEPS_AHEAD
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.limits import MAX_BATCH_BYTES, MAX_COUNT, MAX_SCENES, MAX_SEED
 from allpairs.quantities import parse_count
-from allpairs.tasks import AllPairs, Task
 from allpairs.runs.config import Config, Request
-from allpairs.runs.presets import RECIPES
-from allpairs.runs.recipe import Recipe
+from allpairs.runs.migrations import WITHOUT_AGREEMENT
+from allpairs.runs.presets import DEFAULT_RECIPES, RECIPES
+from allpairs.runs.recipe import Phase, Recipe
+from allpairs.tasks import AllPairs, Task, is_builtin
+from allpairs.tasks.described import describe, digest
+from allpairs.tasks.files import FileTask
 
 PRESETS = ("cpu", "gpu")
 Count = int | str | None
+_OPTIMIZER_OPTIONS = {"optimizer", "lr", "vector_lr", "momentum", "weight_decay", "decay_first_only"}
 
 
 def make_request(
@@ -30,82 +39,144 @@ def make_request(
     preset: str | None = None,
     model_options: dict[str, Any] | None = None,
     recipe_options: dict[str, Any] | None = None,
-    code: dict[str, str] | None = None,
+    code: Iterable[str] = (),
 ) -> Request:
+    """`code` lists the parts that the user brings. Their digests are left blank."""
+    digests, recipe_options = dict.fromkeys(code, ""), _as_stored(recipe_options or {})
     if recipe is None:
-        ours = model is None or (model == "fast" and "model" not in (code or {}))
-        recipe = "plain" if not ours else "fast" if train_set is None else "strict"
+        recipe = "plain" if "model" in digests else DEFAULT_RECIPES.get(model or "fast", "plain")
+        recipe = "strict" if recipe == "fast" and train_set is not None else recipe
     if recipe not in RECIPES:
         raise AllPairsError(f"the recipe must be one of {', '.join(RECIPES)}, not {recipe!r}")
     if preset not in (None, *PRESETS):
         raise AllPairsError(f"the preset must be cpu or gpu, not {preset!r}")
-    if minutes is not None and not (isinstance(minutes, int | float) and 0 < minutes < math.inf):
+    if minutes is not None and not (isinstance(minutes, Real) and 0 < float(minutes) < math.inf):
         raise AllPairsError(f"the minutes must be a number above 0, not {minutes!r}")
     if eval_samples is not None:
         eval_samples = parse_count(eval_samples, "the number of evaluation samples", high=MAX_SCENES)
     if train_set is not None:
         train_set = parse_count(train_set, "the size of the training set", 2, task.length("train") or MAX_COUNT)
+    if not is_builtin(task):
+        digests |= {"data": task.digest} if type(task) is FileTask else {"task": _task_digest(task)}
     return Request(
         task.name,
-        task.size,
+        int(task.size),
         model or RECIPES[recipe](task, False).model,
         recipe,
         whole_number("the seed", seed, 0, MAX_SEED),
         None if samples is None else parse_count(samples, "the number of samples", low=2),
-        minutes,
+        _as_stored({"minutes": minutes})["minutes"],
         train_set,
         None if eval_samples == task.official_length("test") else eval_samples,
         preset,
         _as_stored(model_options or {}),
-        _as_stored(recipe_options or {}),
-        code or {},
+        recipe_options,
+        digests,
     )
+
+
+def merged_options(options: dict[str, Any] | None, **named: Any) -> dict[str, Any]:
+    """The recipe's options, with those that have a keyword of their own."""
+    named = {name: value for name, value in named.items() if value is not None}
+    if twice := named.keys() & (options or {}).keys():
+        raise AllPairsError(f"{min(twice)} is given twice, by itself and as a recipe option")
+    return (options or {}) | named
+
+
+def _task_digest(task: Task) -> str:
+    """A sample of scenes could miss a setting that matters rarely, so the task's plain attributes count too."""
+    values = {name: getattr(task, name, None) for name in dir(task) if not name.startswith("_") and name != "named_by"}
+    plain = {name: str(each) for name, each in values.items() if isinstance(each, str | Real | np.generic)}
+    return hashlib.sha256(json.dumps([digest(task), plain]).encode()).hexdigest()[:16]
+
+
+def _plain_value(value: Any) -> Any:
+    if isinstance(value, np.floating):
+        return float(str(value))  # so that float32 0.01 is 0.01
+    if isinstance(value, np.ndarray) and value.ndim:
+        return list(value)
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"{type(value).__name__} is neither")
 
 
 def _as_stored(options: dict[str, Any]) -> dict[str, Any]:
     try:
-        return dict(json.loads(json.dumps(options, allow_nan=False)))
+        return dict(json.loads(json.dumps(options, allow_nan=False, default=_plain_value)))
     except (TypeError, ValueError) as error:
         raise AllPairsError(f"options must be finite numbers, text, or lists of those: {error}") from None
 
 
 def configure(request: Request, task: Task, default_preset: str) -> Config:
+    """For a model of the user's, `fitted_to_model` finishes this once the model is built."""
+    if request.samples and "samples" in request.recipe_options:
+        raise AllPairsError("samples is given twice, by itself and as a recipe option")
+    if "optimizer" in request.code and (idle := _OPTIMIZER_OPTIONS & request.recipe_options.keys()):
+        raise AllPairsError(f"an optimizer of your own has its own settings; leave out {min(idle)}")
     preset_name = request.preset or default_preset
     preset = RECIPES[request.recipe](task, preset_name == "gpu")
-    own_model = request.model == preset.model and "model" not in request.code
-    recipe = replace(preset.recipe, samples=request.samples or preset.recipe.samples)
-    if not own_model:
-        recipe = replace(recipe, agreement_until=0.0)
-    recipe = Recipe.from_dict(asdict(recipe) | request.recipe_options)
-    model_options = (_as_stored(preset.model_options) if own_model else {}) | request.model_options
-    config = Config(request, task.version, preset_name, recipe, model_options)
-    _check_stages(config, task)
-    return config
+    recipe = preset.recipe.with_options(
+        request.recipe_options | ({"samples": request.samples} if request.samples else {})
+    )
+    presets_model = request.model == preset.model and "model" not in request.code
+    model_options = (_as_stored(preset.model_options) if presets_model else {}) | request.model_options
+    config = Config(request, task.version, preset_name, recipe, model_options, recipe_name=request.recipe)
+    config = with_task_described(config, task)
+    if _has_agreement(preset.recipe) and not _has_agreement(recipe):
+        config = _without_agreement(config)
+    for phase in recipe.phases:
+        _check_stages(config, phase, task)
+    return config if "model" in request.code else fitted_to_model(config, counts=request.model == "fast")
 
 
-def on_one_canvas(config: Config) -> Config:
-    """For a model that does not declare `any_size = True`."""
-    stages = tuple(replace(stage, size=config.request.size) for stage in config.recipe.stages)
-    return replace(config, recipe=replace(config.recipe, stages=stages))
+def with_task_described(config: Config, task: Task) -> Config:
+    if is_builtin(task):
+        return config
+    return replace(config, task_description=describe(task), named_by=config.named_by | task.named_by)
 
 
-def _check_stages(config: Config, task: Task) -> None:
-    fed = {each for stage in config.stage_tasks() for each in stage}
-    if not isinstance(task, AllPairs) and fed != {task}:
+def fitted_to_model(config: Config, counts: bool, any_size: bool = True) -> Config:
+    """Only a counting model can take the agreement loss, and only one of `any_size` a curriculum's small canvases."""
+    if _has_agreement(config.recipe) and not counts:
+        if "agreement_" in json.dumps(config.request.recipe_options):
+            raise AllPairsError("the agreement loss is for a CountingNet, whose counts it compares")
+        config = _without_agreement(config)
+    if any_size:
+        return config
+    size = config.request.size
+    phases = [
+        replace(each, stages=tuple(replace(stage, size=size) for stage in each.stages)) for each in config.recipe.phases
+    ]
+    return replace(config, recipe=Recipe.of(*phases))
+
+
+def _has_agreement(recipe: Recipe) -> bool:
+    return any(phase.agreement_until for phase in recipe.phases)
+
+
+def _without_agreement(config: Config) -> Config:
+    name = WITHOUT_AGREEMENT.format(config.request.recipe)
+    return replace(config, recipe=config.recipe.each_phase(agreement_until=0.0), recipe_name=name)
+
+
+def _check_stages(config: Config, phase: Phase, task: Task) -> None:
+    stages = config.stages_of(phase)
+    fed = [each for stage in config.stage_tasks(task, phase) for each in stage]
+    if not isinstance(task, AllPairs) and any(each is not task for each in fed):
         raise AllPairsError(f"easier tasks are for N-K tasks, not for {task.name}")
     if isinstance(task, AllPairs) and not all(isinstance(each, AllPairs) for each in fed):
         raise AllPairsError(f"the stages of {task.name} must be N-K tasks")
-    if config.request.train_set and len(fed) > 1:
+    if config.request.train_set and len({(each.name, each.size) for each in fed}) > 1:
         raise AllPairsError(
             "a fixed training set is of one task, so it cannot follow a curriculum; use --recipe strict"
         )
-    if config.stages[-1].gate is not None:
+    if stages[-1].gate is not None:
         raise AllPairsError("the last stage cannot have a gate")
-    most_candidates = max(stage.candidates for stage in config.stages)
-    if config.recipe.samples < 2 * most_candidates:
+    most_candidates = max(stage.candidates for stage in stages)
+    if phase.samples < 2 * most_candidates:
         raise AllPairsError(f"keeping one scene in {most_candidates} needs at least {2 * most_candidates} samples")
-    if config.recipe.batch_size * most_candidates * max(each.size for each in fed) ** 2 * STEPS_AHEAD > MAX_BATCH_BYTES:
-        raise AllPairsError(f"a batch of {config.recipe.batch_size:,} is too large for this canvas; lower --batch-size")
+    if phase.batch_size * most_candidates * max(each.size for each in fed) ** 2 * STEPS_AHEAD > MAX_BATCH_BYTES:
+        raise AllPairsError(f"a batch of {phase.batch_size:,} is too large for this canvas; lower --batch-size")
 
 
 def preset_for(device_type: str) -> str:
