@@ -9,6 +9,7 @@ from torch import nn
 
 from allpairs.data.tensors import model_input
 from allpairs.files import write_bytes
+from allpairs.models.optional import optional_method
 from allpairs.runs.folder import TYPE_MAPS, RunFolder
 from allpairs.tasks import Task
 
@@ -17,10 +18,10 @@ _SCENES_SHOWN, _MAPS_SHOWN = 3, 8
 
 def save_type_maps(folder: RunFolder, model: nn.Module, task: Task, device: torch.device) -> None:
     """A row for each of a few scenes: the scene, then the channels that vary most and least resemble one another."""
-    type_maps = getattr(model, "type_maps", None)
-    if type_maps is None or not task.objects or task.size > 256:
+    type_maps = optional_method(model, "type_maps")
+    if type_maps is None or not (task.objects or task.is_drawing) or task.size > 256:
         return
-    images = task.batch(32, split="validation").images
+    images = task.batch(min(32, task.official_length("validation")), split="validation").images
     with torch.no_grad():
         maps = type_maps(model_input(torch.tensor(images, device=device))).float()
     maps = (maps - maps.flatten(2).median(2).values[..., None, None]).cpu()
