@@ -1,4 +1,5 @@
 import gzip
+import signal
 import struct
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from hypothesis import settings
 import allpairs
 from allpairs.cli import main
 from allpairs.studies import launcher
+from allpairs.training.callbacks import Callback
 
 ROOT = Path(__file__).parent.parent
 MY_MODEL = ROOT / "examples" / "my_model.py"
@@ -59,6 +61,16 @@ def in_this_process(monkeypatch):
     monkeypatch.setattr(launcher._Worker, "_start", lambda self: None)
     monkeypatch.setattr(launcher._Worker, "stop", lambda self: None)
     monkeypatch.setattr(launcher._Worker, "run", lambda self, job: job(self.device))
+
+
+class StopAfter(Callback):
+    def __init__(self, steps, number=signal.SIGINT):
+        self.left, self.number = steps, number
+
+    def stepped(self, *state):
+        self.left -= 1
+        if not self.left:
+            signal.raise_signal(self.number)
 
 
 def python(*arguments, stderr_too=False, **options):

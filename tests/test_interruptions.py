@@ -11,25 +11,14 @@ from pathlib import Path
 
 import pytest
 import torch
-from conftest import MY_MODEL, TINY, TINY_FLAGS, python
+from conftest import MY_MODEL, TINY, TINY_FLAGS, StopAfter, python
 
 import allpairs
 from allpairs import AllPairsError
-from allpairs.runs import recorder as journal
+from allpairs.runs import recorder
 from allpairs.runs.folder import RunFolder
-from allpairs.training import trainer as loop
-from allpairs.training.callbacks import Callback
+from allpairs.training import monitor
 from allpairs.training.signals import Interrupted
-
-
-class StopAfter(Callback):
-    def __init__(self, steps, number=signal.SIGINT):
-        self.left, self.number = steps, number
-
-    def stepped(self, *state):
-        self.left -= 1
-        if not self.left:
-            signal.raise_signal(self.number)
 
 
 def weights(folder):
@@ -53,7 +42,7 @@ OWN = {"model_options": None, "recipe_options": {"lr": 0.01}}
 def test_stopped_and_resumed_equals_uninterrupted(monkeypatch, options):
     options = TINY | {"samples": 1400} | options
     whole = allpairs.train("4-4", **options, out="whole")
-    monkeypatch.setattr(journal, "_FIRST_POINT", 200)  # so this also shows that validation changes no training state
+    monkeypatch.setattr(recorder, "_FIRST_POINT", 200)  # so this also shows that validation changes no training state
     for steps, number in ((5, signal.SIGINT), (15, signal.SIGTERM), (51, signal.SIGINT)):
         with pytest.raises(Interrupted, match="run the same command again"):
             allpairs.train("4-4", **options, out="parts", callbacks=[StopAfter(steps, number)])
@@ -83,15 +72,15 @@ def test_weights_that_turn_bad_never_replace_a_good_checkpoint(monkeypatch):
         model.calls = getattr(model, "calls", 0) + 1
         return logits.sum() * (float("nan") if model.calls > 6 else 0)
 
-    monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(monitor, "CHECKPOINT_SECONDS", 0)
     with pytest.raises(AllPairsError, match="not finite"):
         allpairs.train("4-4", **TINY, out="run", extra_loss=spoil)
     state = torch.load("run/state.pt", weights_only=True)
-    assert state["counters"][0] == 96 and all(each.isfinite().all() for each in state["objective"].values())
+    assert state["counters"][0] == 96 and all(each.isfinite().all() for each in state["model"].values())
 
 
 def start_saving_at_every_step():
-    code = "import allpairs.cli, allpairs.training.trainer as loop; loop.CHECKPOINT_SECONDS = 0; allpairs.cli.main()"
+    code = "import allpairs.cli, allpairs.training.monitor as m; m.CHECKPOINT_SECONDS = 0; allpairs.cli.main()"
     state = Path("run/state.pt")
     before = state.stat().st_mtime_ns if state.exists() else None
     command = [sys.executable, "-c", code, "train", "4-4", "--samples=10M", "--out=run", *TINY_FLAGS]
@@ -157,7 +146,7 @@ def test_two_ranks_match_one_process_and_can_take_over_its_run(cli, recipe):
     )
     assert out.count("test accuracy") == 1 and RunFolder(Path("two")).result()["ranks"] == 2
     one, two = (torch.load(f"{name}/state.pt", weights_only=True) for name in ("one", "two"))
-    assert one["planner"]["counters"] == two["planner"]["counters"]
+    assert one["loader"]["sampler"]["counters"] == two["loader"]["sampler"]["counters"]
     torch.testing.assert_close(allpairs.load("one").state_dict(), allpairs.load("two").state_dict(), atol=2e-3, rtol=0)
 
 
@@ -185,5 +174,5 @@ def test_a_damaged_file_is_named(cli, file):
 
 def test_a_newer_format_is_refused(cli):
     config = shutil.copytree(STORED / "finished", Path("run")) / "config.json"
-    config.write_text(json.dumps({"format_version": 2}))
+    config.write_text(json.dumps({"format_version": 3}))
     cli("evaluate", "run", fails="needs a newer allpairs")

@@ -13,7 +13,8 @@ from allpairs.studies.launcher import Job, Launcher
 @pytest.mark.parametrize("name", STUDIES)
 def test_every_study_runs_end_to_end(cli, tmp_path, in_this_process, name):
     write_natural_sets(tmp_path / "data")
-    done = cli("study", name, "--scale=1e-8", "--seeds=1", "--out=out", "--data-dir=data", "--device=cpu", "--jobs=1")
+    data = ["--data-dir=data"] * (name == "natural-images")
+    done = cli("study", name, "--scale=1e-8", "--seeds=1", "--out=out", *data, "--device=cpu", "--jobs=1")
     assert "Estimated cost" in done.err and "not the paper's protocol" in done.out
     rows = list(csv.DictReader(Path("out/table.csv").read_text().splitlines()))
     assert [(row["row"], row["paper"]) for row in rows] == [(row.name, row.paper) for row in STUDIES[name]().rows]

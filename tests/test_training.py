@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 
 import allpairs
 from allpairs import AllPairsError
-from allpairs.data.loader import Feed
 from allpairs.data.sampler import STEPS_AHEAD, CurriculumSampler, Replay, Stage
+from allpairs.data.scenes import SceneSource
 from allpairs.runs.folder import RunFolder
 from allpairs.runs.metrics import exact_interval, held_out, score
 from allpairs.runs.recorder import first_lasting
@@ -105,24 +105,24 @@ def test_a_budget_in_minutes():
 
 
 @given(st.integers(2, 64), st.integers(8, 5000), st.integers(1, 4))
-def test_the_planner_spends_its_budget_exactly_and_replays_only_what_it_drew(batch_size, budget, candidates):
+def test_the_sampler_spends_its_budget_exactly_and_replays_only_what_it_drew(batch_size, budget, candidates):
     stages = Stage(("1-4",), until=0.3, candidates=candidates), Stage(("2-4",))
-    planner, done, fresh = CurriculumSampler(stages, Replay(0.0, 0.5, 0.2), batch_size, budget, seed=0), [], []
-    while planner.plan_ahead(0) or planner.pending:
-        done.append(plan := planner.pending.popleft())
+    sampler, done, fresh = CurriculumSampler(stages, Replay(0.0, 0.5, 0.2), batch_size, budget, seed=0), [], []
+    while sampler.plan_ahead(0) or sampler.pending:
+        done.append(plan := sampler.pending.popleft())
         assert len(plan.positions) >= 2 and set(plan.positions[plan.fresh :]) <= set(fresh)
         fresh += list(plan.positions[: plan.fresh])
-        planner.hear([plan], [np.arange(len(plan.positions))], [np.zeros(len(plan.positions))])
+        sampler.update([plan], [np.arange(len(plan.positions))], [np.zeros(len(plan.positions))])
     assert done[-1].samples == budget and len(set(fresh)) == len(fresh)
 
 
 def test_a_gate_takes_effect_a_fixed_number_of_steps_later():
-    planner, stages = CurriculumSampler((Stage(("1-4",), gate=0.9), Stage(("2-4",))), None, 4, 1000, seed=0), []
+    sampler, stages = CurriculumSampler((Stage(("1-4",), gate=0.9), Stage(("2-4",))), None, 4, 1000, seed=0), []
     for step in range(40):
-        planner.plan_ahead(0)
-        plan = planner.pending.popleft()
+        sampler.plan_ahead(0)
+        plan = sampler.pending.popleft()
         stages.append(plan.stage)
-        planner.hear([plan], [np.zeros(4)], [np.full(4, step >= 5)])
+        sampler.update([plan], [np.zeros(4)], [np.full(4, step >= 5)])
     assert stages.index(1) == 5 + STEPS_AHEAD
 
 
@@ -131,10 +131,24 @@ def test_replays_keep_their_ink_and_label(name):
     task, stages = allpairs.task(name), (Stage((name,)),)
     plan = CurriculumSampler(stages, None, 6, None, 0).plan_ahead(0)[0]._replace(fresh=2)
     original = task.batch(6)
+    changed = 0
     for step in range(30):
-        scenes = Feed(stages, [[task]], 0, None, False).render(plan._replace(step=step))
-        assert (scenes.images[:2] == original.images[:2]).all() and (scenes.labels == original.labels).all()
-        assert (scenes.images.sum((1, 2)) == original.images.sum((1, 2))).all() and scenes.hints.size == 0
+        images, labels, hints = SceneSource(stages, [[task]], 0, None, False).render(plan._replace(step=step))
+        assert (images[:2] == original.images[:2]).all() and (labels == original.labels).all()
+        assert (images.sum((1, 2)) == original.images.sum((1, 2))).all() and hints.size == 0
+        changed += (images != original.images).any()
+    assert changed == 0 if name == "symbols" else changed >= 27
+
+
+def test_replay_mirrors_and_shifts_a_scene_in_a_hundred_ways():
+    task, seen = allpairs.task("4-4"), set()
+    (original,) = task.batch(1).images
+    for choice in range(100):
+        task.augment(varied := original[None].copy(), choice)
+        seen.add(varied.tobytes())
+    mirrors = original, original[::-1], original[:, ::-1], original[::-1, ::-1]
+    shifts = [(down, across) for down in range(-2, 3) for across in range(-2, 3)]
+    assert seen == {np.roll(mirror, shift, (0, 1)).tobytes() for mirror in mirrors for shift in shifts}
 
 
 @given(st.integers(0, 2**64 - 1))
@@ -144,7 +158,7 @@ def test_a_replayed_pentomino_scene_has_the_same_sprites_in_other_blocks(choice)
 
     task = allpairs.task("pentomino")
     original, varied = task.batch(1).images, task.batch(1).images
-    task.vary(varied, choice)
+    task.augment(varied, choice)
     assert blocks(varied) == blocks(original) and (varied == original).all() == (choice % 64 == 0)
 
 
@@ -177,7 +191,7 @@ def test_own_models_work_with_every_recipe(factory, recipe):
     config = RunFolder(result.folder).config()
     assert result.track == ("curriculum" if recipe == "fast" else "strict")
     assert ({stage.size for stage in config.stages} == {76}) == (recipe != "fast" or factory != "convolutional")
-    assert config.recipe.optimizer == {None: "adamw", "paper": "adam"}.get(recipe, "muon")
+    assert config.recipe.phases[0].optimizer == {None: "adamw", "paper": "adam"}.get(recipe, "muon")
     assert allpairs.evaluate(result.folder, model=f"{MY_MODEL}:{factory}")["errors"] == result.test_errors
 
 
@@ -245,8 +259,6 @@ def test_opening_a_folder_runs_no_code_that_was_not_named(cli):
     Path("forged/config.json").write_text(json.dumps(config | {"request": config["request"] | {"code": {}}}))
     cli("evaluate", "forged", fails="unknown model")
     assert not Path("ran").exists()
-    Path("mine.py").write_text(MY_MODEL.read_text())
-    cli(*arguments, fails="its code differs")
 
 
 def test_batch_norm_statistics_fit_the_final_weights_and_training_scenes():
@@ -284,7 +296,7 @@ def test_the_default_command_needs_no_compiler_and_can_log_to_tensorboard():
 
 def test_weights_of_a_compiled_run_carry_no_wrapper_names(tiny_run, monkeypatch):
     compile_ = torch.compile
-    monkeypatch.setattr(torch, "compile", lambda module, **options: compile_(module, backend="eager"))
+    monkeypatch.setattr(torch, "compile", lambda function, **options: compile_(function, backend="eager"))
     result = allpairs.train("4-4", **TINY | {"samples": 32}, recipe_options={"compile": True, "stages": []})
     assert allpairs.load(result.folder).state_dict().keys() == allpairs.load(tiny_run).state_dict().keys()
 

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from allpairs.evaluation.evaluate import evaluate as evaluate
     from allpairs.evaluation.load import load as load
     from allpairs.runs.metered import MeteredRun as metered  # noqa: F401
+    from allpairs.tasks import Task as Task
     from allpairs.tasks import task as task
+    from allpairs.training.losses import Loss as Loss
     from allpairs.training.train import train as train
 
 __version__ = "0.1.0"
@@ -19,6 +21,9 @@ __version__ = "0.1.0"
 # Loaded on first use, so that `import allpairs` pays for neither Numba nor torch.
 _HOMES = {
     "task": ("tasks", "task"),
+    "Task": ("tasks", "Task"),
+    "Loss": ("training.losses", "Loss"),
+    "nn": ("nn", None),
     "dataset": ("data.dataset", "dataset"),
     "stream": ("data.stream", "Stream"),
     "train": ("training.train", "train"),
@@ -32,7 +37,8 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'allpairs' has no attribute {name!r}")
     module, attribute = _HOMES[name]
-    globals()[name] = getattr(import_module(f"allpairs.{module}"), attribute)
+    home = import_module(f"allpairs.{module}")
+    globals()[name] = home if attribute is None else getattr(home, attribute)
     return globals()[name]
 
 

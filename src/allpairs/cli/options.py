@@ -10,7 +10,10 @@ from allpairs.errors import AllPairsError
 from allpairs.limits import MAX_BATCH_SIZE, MAX_COUNT, MAX_SCENES, MAX_SEED
 from allpairs.quantities import parse_count
 
-TASK_HELP = "N-K such as 7-7, or pentomino, symbols, histogram-N-K, mnist, fashion-mnist, cifar10."
+TASK_HELP = (
+    "N-K such as 7-7, or pentomino, symbols, histogram-N-K, mnist, fashion-mnist, cifar10; "
+    "or your own: file.py:factory, FILE.npz, or a folder of images."
+)
 
 TaskName = Annotated[str, Argument(metavar="TASK", help=TASK_HELP)]
 RunName = Annotated[str, Argument(metavar="MODEL", help="A run's folder, or `pretrained`.")]
@@ -30,7 +33,9 @@ EvalSamples = Annotated[str | None, Option(metavar="N", help="Held-out scenes to
 BatchSize = Annotated[str | None, Option(metavar="N", help="Over all ranks.")]
 Rate = Annotated[str | None, Option(metavar="X", help="The learning rate.")]
 Optimizer = Annotated[str | None, Option(help="adam, adamw, adadelta, muon, or file.py:factory(parameters).")]
-ExtraLoss = Annotated[str | None, Option(metavar="FILE.py:FUNCTION", help="(model, images, labels, logits) -> loss.")]
+ExtraLoss = Annotated[
+    str | None, Option(metavar="FILE.py:NAME", help="An allpairs.Loss, or (model, images, labels, logits) -> loss.")
+]
 ModelOptions = Annotated[
     list[str] | None, Option("--model-option", metavar="NAME=VALUE", help="For the model's factory.")
 ]
@@ -65,7 +70,9 @@ def settings(assignments: list[str] | None) -> dict[str, Any]:
         name, equals, text = assignment.partition("=")
         if not (name and equals):
             raise AllPairsError(f"an option must be NAME=VALUE, not {assignment!r}")
-        found[name.strip().replace("-", "_")] = _value(text.strip())
+        if (name := name.strip().replace("-", "_")) in found:
+            raise AllPairsError(f"the option {name} is given twice")
+        found[name] = _value(text.strip())
     return found
 
 
@@ -85,11 +92,13 @@ def training_settings(
     model_options: list[str] | None,
     recipe_options: list[str] | None,
 ) -> dict[str, Any]:
+    from allpairs.runs.resolve import merged_options
+
     named = {"batch_size": count(batch_size, "--batch-size", MAX_BATCH_SIZE), "lr": number(lr, "--lr")}
     return {
         "samples": count(samples, "--samples"),
         "minutes": number(minutes, "--minutes"),
         "eval_samples": count(eval_samples, "--eval-samples", MAX_SCENES),
         "model_options": settings(model_options),
-        "recipe_options": settings(recipe_options) | {key: value for key, value in named.items() if value is not None},
+        "recipe_options": merged_options(settings(recipe_options), **named),
     }

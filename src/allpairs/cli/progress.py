@@ -46,8 +46,12 @@ class LiveProgress(Callback):
         limits = [f"{rough_count(config.sample_budget)} samples"] if config.sample_budget else []
         limits += [f"{request.minutes:g} min"] if request.minutes else []
         model, budget = f"{request.model} ({start.parameters:,} parameters)", " or ".join(limits)
-        tell(f"Training {model} on {request.task}, {config.track()} track, seed {request.seed}")
-        tell(f"{budget} on {start.device}: about {rough_duration(start.estimated_seconds)}, in {start.folder}")
+        tell(
+            f"Training {model} on {request.task}, recipe {config.recipe_name}, {config.track()} track, "
+            f"seed {request.seed}"
+        )
+        about = "" if start.estimated_seconds is None else f": about {rough_duration(start.estimated_seconds)}"
+        tell(f"{budget} on {start.device}{about}, in {start.folder}")
         if start.samples:
             tell(f"Resuming after {start.samples:,} samples")
         self._bar, self._told, self._shown = _bar(), time.monotonic(), 0.0

@@ -35,6 +35,8 @@ def train(
     recipe_option: options.RecipeOptions = None,
     preset: Annotated[str | None, Option(help="The recipe's sizes for cpu or gpu. Default: by the device.")] = None,
     data_dir: options.DataDir = None,
+    csv: Annotated[Path | None, Option(help="The labels of a folder of images. Default: its labels.csv.")] = None,
+    label_column: Annotated[str | None, Option(help="The heading or number of the labels' column.")] = None,
     tensorboard: Annotated[bool, Option("--tensorboard", help="Also log to OUT/tensorboard.")] = False,
     as_json: options.AsJson = False,
 ) -> None:
@@ -43,7 +45,7 @@ def train(
     from allpairs.cli.progress import LiveProgress, stopping_cleanly
     from allpairs.runs.resolve import make_request
 
-    chosen = allpairs.task(task, options.count(size, "--size"), data_dir)
+    chosen = allpairs.task(task, options.count(size, "--size"), data_dir, csv=csv, label_column=label_column)
     settings = options.training_settings(samples, minutes, eval_samples, batch_size, lr, model_option, recipe_option)
     settings |= {"recipe": recipe, "seed": options.index(seed, "--seed"), "train_set": train_set, "preset": preset}
     make_request(chosen, model, **settings)  # refuses bad input before torch takes seconds to load
@@ -60,9 +62,10 @@ def _describe(result: dict[str, Any]) -> str:
 
     errors, count = result["test_errors"], result["test_count"]
     verdict = "perfect" if not errors else "solved" if result["solved"] else "not solved"
-    verdict = verdict if result["official"] else "unofficial, as the test set is not the official one"
+    verdict = verdict if result["official"] else "unofficial, as the test set is not one of the benchmark's"
     lines = [
-        f"{result['task']}, {result['track']} track, model {result['model']}, seed {result['seed']}",
+        f"{result['task']}, {result['track']} track, model {result['model']}, "
+        f"recipe {result['recipe']}, seed {result['seed']}",
         f"test accuracy {with_interval(errors, count)}: {errors:,} errors in {count:,}, {verdict}",
         f"trained on {result['samples']:,} samples in {result['train_seconds']:.1f} s on {result['device']}",
         *(

@@ -1,4 +1,4 @@
-"""Which scenes each training step gets: stages of easier tasks, and replays of hard scenes.
+"""Which scenes each training step gets: stages of easier tasks, and replay (hard-example mining).
 
 Steps are planned a fixed number ahead, and the plans are part of a checkpoint, so prefetching cannot change a run.
 """
@@ -52,10 +52,16 @@ class Plan(NamedTuple):
 
 class CurriculumSampler:
     def __init__(
-        self, stages: tuple[Stage, ...], replay: Replay | None, batch_size: int, budget: int | None, seed: int
+        self,
+        stages: tuple[Stage, ...],
+        replay: Replay | None,
+        batch_size: int,
+        budget: int | None,
+        seed: int,
+        first_position: int = 0,
     ) -> None:
         self.stages, self.replay, self.batch_size, self.budget, self.seed = stages, replay, batch_size, budget, seed
-        self.step = self.stage = self.position = self.samples = 0
+        self.step, self.stage, self.position, self.samples = 0, 0, first_position, 0
         self.hard = np.empty(0, np.int64)
         self.pending: deque[Plan] = deque()
 
@@ -67,8 +73,8 @@ class CurriculumSampler:
             self.pending.append(plans[-1])
         return plans
 
-    def hear(self, plans: list[Plan], losses: list[np.ndarray], hits: list[np.ndarray]) -> None:
-        """Learn how some finished steps went, scene by scene."""
+    def update(self, plans: list[Plan], losses: list[np.ndarray], hits: list[np.ndarray]) -> None:
+        """Keep the hardest scenes of these finished steps for replay, and leave a stage whose gate they pass."""
         current = [n for n, plan in enumerate(plans) if plan.stage == self.stage]
         if not current:
             return

@@ -12,7 +12,7 @@ from allpairs.kernels.floats import as_floats
 
 def pick_device(name: str | torch.device = "auto") -> torch.device:
     present: dict[str, Callable[[], int]] = {
-        "cuda": torch.cuda.device_count,
+        "cuda": lambda: torch.cuda.is_available() and torch.cuda.device_count(),  # NVML also counts unusable ones
         "mps": torch.backends.mps.is_available,
         "cpu": lambda: 1,
     }

@@ -20,6 +20,7 @@ from allpairs.runs.presets import RECIPES
 from allpairs.studies.launcher import Job, Launcher
 from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
 from allpairs.tasks.pairs.task import smallest_side
+from allpairs.user_code import file_hash, named_in_file
 
 TRACKS = ("strict", "curriculum")
 _LARGER_CANVAS = 32
@@ -45,7 +46,8 @@ class Benchmark:
     def _identity(self) -> tuple[str, str]:
         chosen, first = architecture(self.model), tasks.task("2-2")
         chosen.build(first, self.options.get("model_options") or {})
-        settings = json.dumps([chosen.source_hash, self.strict_recipe, self.options], sort_keys=True)
+        place = named_in_file(self.model)
+        settings = json.dumps([place and file_hash(place[0]), self.strict_recipe, self.options], sort_keys=True)
         return chosen.name, hashlib.sha256(settings.encode()).hexdigest()[:8]
 
     def run(

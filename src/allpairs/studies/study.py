@@ -21,6 +21,7 @@ from allpairs.reporting.tables import Table
 from allpairs.runs.resolve import configure, make_request, preset_for
 from allpairs.studies.catalogue import STUDIES, Row
 from allpairs.studies.launcher import Job, Launcher
+from allpairs.tasks.natural_files import SOURCES
 from allpairs.training.estimate import estimated_seconds
 
 _LEAST = {"samples": 8, "eval_samples": 2}
@@ -45,6 +46,8 @@ class StudyRun:
         names = [row.name for row in STUDIES[self.name]().rows]
         if unknown := set(self.only) - set(names):
             raise AllPairsError(f"{self.name} has no row {min(unknown)!r}; it has {', '.join(names)}")
+        if self.data_dir is not None and not any(row.task in SOURCES for row in self.rows):
+            raise AllPairsError(f"--data-dir is for the natural images, which {self.name} does not use")
 
     @property
     def rows(self) -> list[Row]:
@@ -63,7 +66,7 @@ class StudyRun:
 
     def _options(self, row: Row) -> dict[str, Any]:
         """The training set keeps its size at any scale, since that is what some rows compare."""
-        task = tasks.task(row.task, data_dir=self.data_dir)
+        task = tasks.builtin(row.task, data_dir=self.data_dir if row.task in SOURCES else None)
         budgets = {"samples": row.samples, "eval_samples": row.eval_samples or task.official_length("test")}
         same = {key: getattr(row, key) for key in ("model", "recipe", "train_set", "model_options", "recipe_options")}
         return {

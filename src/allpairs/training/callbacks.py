@@ -13,7 +13,7 @@ class Start(NamedTuple):
     device: str
     parameters: int
     samples: int  # above 0 when the run resumes
-    estimated_seconds: float  # of the whole run
+    estimated_seconds: float | None  # of the whole run; None if the model's arithmetic cannot be counted
 
 
 class Callback:

@@ -1,86 +1,66 @@
-"""One optimisation step, run eagerly or replayed from a CUDA graph."""
+"""Replaying a training step from a CUDA graph. A graph freezes Python's control flow, so only our own code gets one."""
 
-from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.nn.parallel import DistributedDataParallel
 
-from allpairs.data.tensors import moved
-from allpairs.training.losses import Objective, Shown
-from allpairs.training.optimizers import Optimizers
+from allpairs.data.loader import StepStats, TrainBatch
 
-_STEPS_BEFORE_CAPTURE = 2
+STEPS_BEFORE_CAPTURE = 2
 
 
-class Stepper:
-    def __init__(self, objective: Objective, optimizers: Optimizers) -> None:
-        self.objective, self.optimizers, self.device = objective, optimizers, objective.team.device
-        self._loss: Callable[..., tuple[Tensor, Tensor]] = objective
-        if objective.team.ranks > 1:
-            if self.device.type == "cuda":
-                torch.nn.SyncBatchNorm.convert_sync_batchnorm(objective)
-            self._loss = DistributedDataParallel(objective, find_unused_parameters=True)
-        if objective.recipe.compile:
-            self._loss = torch.compile(self._loss, dynamic=False)
-        self._steps_of_kind: Counter[Hashable] = Counter()
+class CudaGraphs:
+    """Stands in for `optimize`. It holds one graph, for the present batch shape and losses: a run never goes back."""
 
-    def is_warm(self, shown: Shown, agreement: bool) -> bool:
-        """False while a step of this kind may still tune, compile or capture kernels."""
-        prepares = self.device.type == "cuda" or self.objective.recipe.compile
-        return not prepares or self._steps_of_kind[shown.images.shape, agreement] > _STEPS_BEFORE_CAPTURE
+    def __init__(self, optimize: Callable[[TrainBatch, Any], StepStats], device: torch.device) -> None:
+        self._optimize, self.device = optimize, device
+        self._copying, self._capturing = torch.cuda.Stream(device), torch.cuda.Stream(device)
+        self._kind: Hashable = None
+        self._steps = 0
+        self._captured: tuple[torch.cuda.CUDAGraph, TrainBatch, torch.Tensor] | None = None
 
-    def step(self, shown: Shown, rows: int, agreement: bool) -> Tensor:
-        """Returns the objective's report on each scene, without waiting for the device."""
-        self._steps_of_kind[shown.images.shape, agreement] += 1
-        return self._run(shown, rows, agreement)
-
-    def _run(self, shown: Shown, rows: int, agreement: bool) -> Tensor:
-        return self._eager(Shown(*(moved(part, self.device) for part in shown)), rows, agreement)
-
-    def _eager(self, shown: Shown, rows: int, agreement: bool) -> Tensor:
-        self.objective.zero_grad()
-        loss, report = self._loss(shown, rows, agreement)
-        loss.backward()
-        self.optimizers.step()
-        return report
-
-
-class GraphStepper(Stepper):
-    """For our own code on one GPU. A graph freezes Python's control flow, so it is never put around a user's."""
-
-    def __init__(self, objective: Objective, optimizers: Optimizers) -> None:
-        super().__init__(objective, optimizers)
-        self._graphs: dict[Hashable, tuple[torch.cuda.CUDAGraph, Shown, Tensor]] = {}
-        self._copying, self._capturing = torch.cuda.Stream(self.device), torch.cuda.Stream(self.device)
-
-    def _run(self, shown: Shown, rows: int, agreement: bool) -> Tensor:
-        kind, main = (shown.images.shape, agreement), torch.cuda.current_stream(self.device)
-        with torch.cuda.stream(self._copying):  # overlaps with the steps before
-            shown = Shown(*(moved(part, self.device) for part in shown))
-        main.wait_stream(self._copying)
-        for part in shown:
-            part.record_stream(main)
-        if self._steps_of_kind[kind] <= _STEPS_BEFORE_CAPTURE:
-            return self._aside(lambda: self._eager(shown, rows, agreement))
-        if kind not in self._graphs:
-            graph, inputs = torch.cuda.CUDAGraph(), Shown(*(part.clone() for part in shown))
-            self.objective.zero_grad()
-            # The feed's threads go on pinning memory meanwhile, hence the mode.
-            with torch.cuda.graph(graph, stream=self._capturing, capture_error_mode="thread_local"):
-                self._graphs[kind] = graph, inputs, self._eager(inputs, rows, agreement)
-        graph, inputs, report = self._graphs[kind]
-        for target, part in zip(inputs, shown, strict=True):
-            target.copy_(part)
+    def __call__(self, batch: TrainBatch, losses: Hashable) -> StepStats:
+        if (batch.images.shape, losses) != self._kind:
+            self.close()
+            self._kind = batch.images.shape, losses
+        batch, self._steps = self._on_device(batch), self._steps + 1
+        if self._steps <= STEPS_BEFORE_CAPTURE:
+            return self._warm_up(batch, losses)
+        if self._captured is None:
+            self._captured = self._capture(batch, losses)
+        graph, inputs, stats = self._captured
+        for target, tensor in zip(inputs.tensors, batch.tensors, strict=True):
+            target.copy_(tensor)
         graph.replay()
-        return report.clone()
+        return StepStats(*stats.clone())
 
-    def _aside(self, work: Callable[[], Any]) -> Any:
-        """Warm up on the stream that will capture, as torch requires."""
+    def close(self) -> None:
+        """A graph keeps its own pool of memory, which other steps cannot use until it is freed."""
+        torch.cuda.synchronize(self.device)
+        self._captured, self._steps = None, 0
+        torch.cuda.empty_cache()
+
+    def _on_device(self, batch: TrainBatch) -> TrainBatch:
+        main = torch.cuda.current_stream(self.device)
+        with torch.cuda.stream(self._copying):  # overlaps with the steps before
+            batch = batch.to(self.device)
+        main.wait_stream(self._copying)
+        for tensor in batch.tensors:
+            tensor.record_stream(main)
+        return batch
+
+    def _warm_up(self, batch: TrainBatch, losses: Hashable) -> StepStats:
+        """On the stream that will capture, as torch requires."""
         torch.cuda.synchronize(self.device)
         with torch.cuda.stream(self._capturing):
-            result = work()
+            stats = self._optimize(batch, losses)
         torch.cuda.synchronize(self.device)
-        return result
+        return stats
+
+    def _capture(self, batch: TrainBatch, losses: Hashable) -> tuple[torch.cuda.CUDAGraph, TrainBatch, torch.Tensor]:
+        graph, (images, labels, hints) = torch.cuda.CUDAGraph(), (tensor.clone() for tensor in batch.tensors)
+        inputs = TrainBatch(images, labels, hints, batch.rows)
+        # The loader's threads go on pinning memory meanwhile, hence the mode.
+        with torch.cuda.graph(graph, stream=self._capturing, capture_error_mode="thread_local"):
+            return graph, inputs, torch.stack(self._optimize(inputs, losses))

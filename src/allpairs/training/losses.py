@@ -1,76 +1,84 @@
-"""The loss of one step: the model, and whatever the recipe adds around it."""
+"""The losses that a trainer is handed: ours, and the user's."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from functools import partial
+from numbers import Real
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from allpairs.data.augment import training_input
+from allpairs.data.loader import TrainBatch
 from allpairs.errors import AllPairsError
-from allpairs.models.counting import Counter
-from allpairs.models.dense import TwoStage
-from allpairs.runs.recipe import Recipe
-from allpairs.tasks import Pentomino, Task
-from allpairs.training.agreement import PROJECTED, agreement_loss, two_views
-from allpairs.training.distributed import Team
+from allpairs.models.agreement import AgreementLoss
+from allpairs.models.output import Output
+from allpairs.training.distributed import Distributed
 
-# (model, images, labels, logits) -> a scalar that is added to the cross-entropy
-ExtraLoss = Callable[[nn.Module, Tensor, Tensor, Tensor], Tensor]
+LossFunction = Callable[[nn.Module, Tensor, Tensor, Tensor], Tensor]  # (model, images, labels, logits)
 
 
-class Shown(NamedTuple):
-    """One rank's share of a step's scenes, as `data.feed.Scenes` on a device."""
+class Loss(nn.Module):
+    """A term of the training loss. Its parameters are trained, and checkpointed, with the model's.
 
-    images: Tensor
-    labels: Tensor
-    hints: Tensor
+    `batch` has `images` and `labels`. `output` has `logits`, `features` (the input of the model's `head`, or else of
+    its last linear layer) and `returned` (all that the model gave).
+    """
+
+    uses_features = True
+
+    def active(self, progress: float) -> bool:
+        """Whether the term is on, when this share of the phase is done."""
+        return True
+
+    def forward(self, model: nn.Module, batch: TrainBatch, output: Output) -> Tensor:
+        """A scalar, or a value for each scene, of which the mean is taken."""
+        raise AllPairsError(f"{type(self).__name__} must define forward(self, model, batch, output)")
 
 
-class Objective(nn.Module):
-    def __init__(self, model: nn.Module, task: Task, recipe: Recipe, team: Team, extra_loss: ExtraLoss | None) -> None:
+class CrossEntropy(Loss):
+    uses_features = False
+
+    def __init__(self, label_smoothing: float = 0.0) -> None:
         super().__init__()
-        self.model, self.task, self.recipe, self.team, self.extra_loss = model, task, recipe, team, extra_loss
-        if recipe.hints and not (isinstance(model, TwoStage) and isinstance(task, Pentomino)):
-            raise AllPairsError("hints are for the two-stage model on Pentomino")
-        if recipe.agreement_until:
-            if not isinstance(model, Counter):
-                raise AllPairsError("agreement_until is for the fast model, whose counts it compares")
-            self.projection = nn.Linear(model.width, PROJECTED, bias=False)
-        self.mixed_precision = team.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.smoothing = label_smoothing
 
-    def forward(self, shown: Shown, rows: int, agreement: bool) -> tuple[Tensor, Tensor]:
-        """The loss, and for each of the `rows` scenes of all ranks: its cross-entropy, a hit, and that loss again."""
-        images = training_input(self.task, shown.images)
-        logits, extra = self._with_agreement(images, rows) if agreement else self._plain(images, shown)
-        if self.extra_loss is not None:
-            with self._autocast():
-                extra = extra + self.extra_loss(self.model, images, shown.labels, logits)
-        logits, labels = self.team.whole_batch(logits.float(), rows), self.team.whole_batch(shown.labels, rows)
-        losses = functional.cross_entropy(logits, labels, reduction="none", label_smoothing=self.recipe.label_smoothing)
-        loss = losses.mean() + extra
-        return loss, torch.stack([losses, logits.argmax(1) == labels, loss.expand(rows)]).detach()
+    def forward(self, model: nn.Module, batch: TrainBatch, output: Output) -> Tensor:
+        return functional.cross_entropy(
+            output.logits.float(), batch.labels, reduction="none", label_smoothing=self.smoothing
+        )
 
-    def _autocast(self) -> AbstractContextManager[object]:
-        return torch.autocast("cuda", torch.bfloat16, cache_enabled=False) if self.mixed_precision else nullcontext()
 
-    def _plain(self, images: Tensor, shown: Shown) -> tuple[Tensor, Tensor | float]:
-        extra: Tensor | float = 0.0
-        with self._autocast():
-            if isinstance(self.model, TwoStage) and self.recipe.hints:
-                logits, block_logits = self.model.with_block_logits(images)
-                extra = functional.cross_entropy(block_logits.flatten(0, 1), shown.hints.flatten())
-            else:
-                logits = self.model(images)
-        return logits, extra
+class Agreement(Loss):
+    """`AgreementLoss` on the scenes of all ranks, for the first part of a phase."""
 
-    def _with_agreement(self, images: Tensor, rows: int) -> tuple[Tensor, Tensor | float]:
-        model = self.model
-        assert isinstance(model, Counter)
-        with self._autocast():
-            counts = model.counts(images)
-            features, view_counts = model.pooled(two_views(images, self.recipe.agreement_gap))
-        parts = self.projection(features).unflatten(0, (-1, 2)), view_counts.unflatten(0, (-1, 2)), counts
-        return model.decide(counts), agreement_loss(*(self.team.whole_batch(part, rows) for part in parts))
+    def __init__(self, width: int, gap: int, until: float, distributed: Distributed) -> None:
+        super().__init__()
+        self.loss, self.until, self.distributed = AgreementLoss(width, gap), until, distributed
+
+    def active(self, progress: float) -> bool:
+        return progress < self.until
+
+    def forward(self, model: nn.Module, batch: TrainBatch, output: Output) -> Tensor:
+        return self.loss(model, batch.images, output.features, partial(self.distributed.all_gather, rows=batch.rows))
+
+
+class Hints(Loss):
+    """Supervises the second output of the two-stage model with the type in each of Pentomino's blocks."""
+
+    uses_features = False
+
+    def forward(self, model: nn.Module, batch: TrainBatch, output: Output) -> Tensor:
+        return functional.cross_entropy(output.returned[1].flatten(0, 1), batch.hints.flatten())
+
+
+class FunctionLoss(Loss):
+    uses_features = False
+
+    def __init__(self, function: LossFunction) -> None:
+        super().__init__()
+        self.function = partial(function)  # so that a module is called, and not adopted
+
+    def forward(self, model: nn.Module, batch: TrainBatch, output: Output) -> Tensor:
+        value: Any = self.function(model, batch.images, batch.labels, output.logits)
+        return torch.tensor(float(value), device=batch.labels.device) if isinstance(value, Real) else value

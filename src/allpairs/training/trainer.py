@@ -1,169 +1,92 @@
-"""The one training loop, for every model, task and recipe."""
+"""The one training loop, for every model, task and loss."""
 
-import io
-import signal
-import time
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Sequence
+from contextlib import closing
+from typing import TYPE_CHECKING
 
 import torch
+from torch import Tensor, nn
 
-from allpairs.data.augment import training_input
-from allpairs.evaluation.inference import evaluating, predictor
-from allpairs.evaluation.load import save_weights
-from allpairs.evaluation.type_maps import save_type_maps
-from allpairs.files import write_bytes
-from allpairs.hardware import device_name
-from allpairs.models import count_parameters
-from allpairs.models.sparse import threads_lent_to
-from allpairs.runs.folder import STATE
-from allpairs.runs.metrics import Predictor
-from allpairs.runs.recorder import Clock, RunRecorder, next_point
-from allpairs.training.callbacks import Callback, Start
-from allpairs.training.learner import Learner
-from allpairs.training.signals import Interrupted, deferred_signals
+from allpairs.data.loader import StepStats, TrainBatch, TrainLoader
+from allpairs.kernels.rng import stream_key
+from allpairs.models.output import with_features
+from allpairs.training.cuda_graphs import CudaGraphs
+from allpairs.training.distributed import Distributed
+from allpairs.training.losses import Loss
+from allpairs.training.optimizers import Optimizers
 
-CHECKPOINT_SECONDS = 30
-_CALIBRATION_SCENES, _QUICK_CALIBRATION_SCENES = 2000, 64
-_SAMPLES_PER_CALIBRATION_SCENE = 5000  # a long run can afford more, and noisy statistics would show in its few errors
+if TYPE_CHECKING:
+    from allpairs.training.monitor import Monitor
 
 
-class Training:
-    def __init__(self, learner: Learner, journal: RunRecorder, callbacks: Sequence[Callback], began: float) -> None:
-        self.learner, self.journal, self.callbacks = learner, journal, callbacks
-        self.folder, self.task = journal.folder, journal.task
-        self.team, self.model = learner.team, learner.objective.model
-        self.clock, self.startup = Clock(), Clock(time.perf_counter() - began)
-        self._saved_at, self._hardware = time.monotonic(), device_name(self.team.device)
+class Trainer:
+    """Trains `model` on the sum of `losses` for one phase. The first loss has a value for each scene."""
 
-    def run(self, estimated_seconds: float) -> dict[str, Any]:
-        learner, clock = self.learner, self.clock
-        self._resume()
-        with (
-            deferred_signals() as signals,
-            self._watched(estimated_seconds),
-            threads_lent_to(self.model, self.team.device),
-        ):
-            due = next_point(learner.samples)
-            clock.start()
-            while True:
-                seconds, stop = self.team.largest(clock.seconds, max(signals, default=0))
-                if learner.samples and learner.progress(seconds) >= 1:
-                    break
-                if learner.samples >= due:
-                    self._validate()
-                    due = next_point(learner.samples)
-                if stop or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
-                    self._save()
-                    self._save_first_weights()
-                if stop:
-                    raise self._interruption(int(stop))
-                self._step(seconds)
-            self._save()
-            result = self._conclude()
-        return self.team.leaders(result)
+    def __init__(
+        self,
+        model: nn.Module,
+        losses: Sequence[Loss],
+        loader: TrainLoader,
+        optimizers: Optimizers,
+        distributed: Distributed,
+        bfloat16: bool = False,
+        compiled: bool = False,
+        cuda_graphs: bool = False,
+    ) -> None:
+        self.model, self.losses, self.loader, self.optimizers = model, losses, loader, optimizers
+        self.distributed, self.device, self.bfloat16 = distributed, distributed.device, bfloat16
+        self._seeded = False
+        self._forward = torch.compile(self.forward, dynamic=False) if compiled else self.forward
+        self._optimize = CudaGraphs(self.optimize, self.device) if cuda_graphs else self.optimize
 
-    def _step(self, seconds: float) -> None:
-        if self.learner.is_warm(seconds):
-            self.learner.step(seconds)
-        else:
-            with self._off_the_clock():
-                self.startup.start()
-                self.learner.step(seconds)
-                self._wait_for_device()
-                self.startup.stop()
-        for watcher in self.callbacks:
-            learner = self.learner
-            watcher.stepped(learner.samples, learner.progress(seconds), learner.stage, learner.accuracy)
+    def fit(self, monitor: "Monitor") -> None:
+        """`monitor` keeps the time, validates and checkpoints."""
+        wanted = any(loss.uses_features for loss in self.losses)
+        with closing(self.loader), with_features(self.model, wanted) as self._run_model:
+            while monitor.before_step():
+                self.step(monitor)
+        if isinstance(self._optimize, CudaGraphs):
+            self._optimize.close()
 
-    def _wait_for_device(self) -> None:
-        if self.team.device.type != "cpu":
-            torch.accelerator.synchronize(self.team.device)
+    def step(self, monitor: "Monitor") -> None:
+        batch = self.loader.next(monitor.time_spent)
+        active = tuple(loss for loss in self.losses if loss.active(monitor.progress))
+        self.optimizers.schedule(self.loader.plan.step, monitor.progress)
+        self._seed(self.loader.plan.step)
+        with monitor.timing((batch.images.shape, active)):
+            self.loader.update(self._optimize(batch, active))
 
-    @contextmanager
-    def _off_the_clock(self) -> Iterator[None]:
-        self._wait_for_device()
-        with self.clock.paused():
-            yield
-            self.team.largest(0)  # the others wait for the leader off the clock too
+    def optimize(self, batch: TrainBatch, losses: Sequence[Loss]) -> StepStats:
+        """All the work of a step on the device. It never waits for the device, so a CUDA graph can hold it."""
+        batch, stats = batch.to(self.device), []
+        batch = batch._replace(images=self.loader.source.to_input(batch.images))
 
-    @contextmanager
-    def _watched(self, estimated_seconds: float) -> Iterator[None]:
-        with ExitStack() as stack:
-            for watcher in self.callbacks:
-                config, parameters, samples = self.journal.config, count_parameters(self.model), self.learner.samples
-                watcher.started(Start(self.folder.path, config, self._hardware, parameters, samples, estimated_seconds))
-                stack.callback(watcher.ended)
-            yield
+        def backward() -> Tensor:  # some optimisers call this several times
+            self.optimizers.zero_grad()
+            loss, step_stats = self._forward(batch, losses)
+            loss.backward()
+            self.distributed.average_gradients(self.optimizers.parameters)
+            stats.append(step_stats)
+            return loss.detach()
 
-    @contextmanager
-    def _predicting(self, calibration: int | None = None) -> Iterator[Predictor]:
-        calibration = calibration or max(_CALIBRATION_SCENES, self.learner.samples // _SAMPLES_PER_CALIBRATION_SCENE)
-        with evaluating(self.model, self._calibration_inputs(calibration)):
-            yield predictor(self.model, self.team.device)
+        self.optimizers.step(backward)
+        self.optimizers.zero_grad()  # or the gradients would keep a graph's memory in use
+        return stats[0]
 
-    def _calibration_inputs(self, most: int) -> Iterator[torch.Tensor]:
-        """Augmented as in training: the weights expect those statistics, and clean images have others."""
-        config, device = self.journal.config, self.team.device
-        count = min(most, self.learner.length or most, self.learner.samples)
-        size, generator = min(config.recipe.batch_size, count), torch.Generator().manual_seed(0)
-        for start in range(0, count - size + 1, size):
-            images = torch.from_numpy(self.task.batch(size, start, config.request.seed).images)
-            yield training_input(self.task, images, generator).to(device)
+    def forward(self, batch: TrainBatch, losses: Sequence[Loss]) -> tuple[Tensor, StepStats]:
+        with torch.autocast("cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, self.bfloat16, False):
+            output = self._run_model(batch.images)
+            first, *others = (loss(self.model, batch, output) for loss in losses)
+        scene_losses = self.distributed.all_gather(first, batch.rows)
+        correct = self.distributed.all_gather((output.logits.argmax(1) == batch.labels).float(), batch.rows)
+        total = sum((each.mean() for each in others), scene_losses.mean())
+        return total, StepStats(scene_losses.detach(), correct, total.detach().float().expand(batch.rows))
 
-    def _validate(self) -> None:
-        with self._off_the_clock():
-            self.learner.check_losses()
-            if self.team.leads:
-                with self._predicting() as predict:
-                    self._record_point(predict, last=False)
-
-    def _record_point(self, predict: Predictor, last: bool) -> None:
-        learner = self.learner
-        notes = {"stage": learner.stage, "train_loss": learner.loss, "train_accuracy": learner.accuracy}
-        self.journal.validate(predict, learner.samples, self.clock.seconds, last, **notes)
-        save_weights(self.folder, self.model)
-        for watcher in self.callbacks:
-            watcher.validated(self.journal.points[-1])
-
-    def _conclude(self) -> dict[str, Any]:
-        self.clock.stop()
-        if not self.team.leads:
-            return {}
-        with self._predicting() as predict:
-            self._record_point(predict, last=True)
-            save_type_maps(self.folder, self.model, self.task, self.team.device)
-            return self.journal.conclude(
-                predict,
-                parameters=count_parameters(self.model),
-                startup_seconds=round(self.startup.seconds, 3),
-                device=self._hardware,
-                ranks=self.team.ranks,
-                torch_version=str(torch.__version__),
-            )
-
-    def _save(self) -> None:
-        self._saved_at = time.monotonic()
-        if self.team.leads:
-            state = self.learner.state() | {"seconds": self.clock.seconds, "points": self.journal.points}
-            content = io.BytesIO()  # torch would hide a full disk behind an error of its own
-            torch.save(state, content)
-            write_bytes(self.folder.path / STATE, content.getvalue())
-
-    def _save_first_weights(self) -> None:
-        """Weights are saved at each validation point, but a slow model takes long to reach the first."""
-        if self.team.leads and self.learner.samples and not self.journal.points:
-            with self._predicting(calibration=_QUICK_CALIBRATION_SCENES):
-                save_weights(self.folder, self.model)
-
-    def _resume(self) -> None:
-        if self.folder.has(STATE):
-            with self.folder.reading(STATE) as path:
-                state = torch.load(path, map_location="cpu", weights_only=True)
-                self.learner.restore(state)
-                self.clock, self.journal.points = Clock(state["seconds"]), state["points"]
-
-    def _interruption(self, number: int) -> Interrupted:
-        saved = f"stopped by {signal.Signals(number).name} after {self.learner.samples:,} samples, and saved"
-        return Interrupted(f"{saved} in {self.folder.path}; run the same command again to go on", number)
+    def _seed(self, step: int) -> None:
+        """On a CPU, dropout and augmentation depend on the step alone, so a checkpoint needs no generator's state."""
+        key = int(stream_key("torch", self.loader.sampler.seed, self.distributed.rank, step))
+        if self.device.type == "cpu":
+            torch.default_generator.manual_seed(key)
+        elif not self._seeded:
+            torch.manual_seed(key)
+            self._seeded = True

@@ -1,0 +1,217 @@
+"""Running a recipe: the model, and a `Trainer` for each of its phases."""
+
+from collections.abc import Sequence
+from contextlib import nullcontext
+from copy import deepcopy
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+from allpairs.data.loader import Source, TrainLoader
+from allpairs.data.sampler import CurriculumSampler, Plan
+from allpairs.data.scenes import SceneSource
+from allpairs.errors import AllPairsError
+from allpairs.evaluation.inference import refit_batch_norm
+from allpairs.hardware import gains_from_bfloat16
+from allpairs.models.counting import CountingNet
+from allpairs.models.dense import TwoStage
+from allpairs.models.optional import optional_method, threads_lent_to
+from allpairs.models.torch_state import seeded_torch
+from allpairs.models.wrappers import is_compiled, load_weights, uncompiled
+from allpairs.runs.config import Config
+from allpairs.runs.folder import STATE, RunFolder
+from allpairs.runs.recipe import Phase
+from allpairs.runs.recorder import RunRecorder
+from allpairs.runs.resolve import fitted_to_model
+from allpairs.tasks import Pentomino, Task
+from allpairs.training.cache import CachedSource, inputs_of
+from allpairs.training.callbacks import Callback
+from allpairs.training.checkpoint import read_checkpoint
+from allpairs.training.distributed import Distributed, with_synced_batch_norm
+from allpairs.training.estimate import rough_seconds
+from allpairs.training.losses import Agreement, CrossEntropy, Hints, Loss
+from allpairs.training.monitor import REFIT_SCENES, Monitor, PhaseStart
+from allpairs.training.optimizers import Optimizers
+from allpairs.training.own_code import OwnCode
+from allpairs.training.trainer import Trainer
+
+_LEAST_ROWS_FOR_A_RANK = 4
+
+
+class Run:
+    """Building one checks the recipe against the model, and writes nothing."""
+
+    def __init__(
+        self, config: Config, task: Task, code: OwnCode, distributed: Distributed, estimates: bool = False
+    ) -> None:
+        self.task, self.code, self.distributed, self.device = task, code, distributed, distributed.device
+        model = code.build_model(config, task)
+        counts = isinstance(uncompiled(model), CountingNet)
+        self.config = config = fitted_to_model(config, counts, bool(getattr(model, "any_size", False)))
+        estimate = rough_seconds(config, model, task, self.device) if estimates else None
+        self._estimate = estimate and estimate / distributed.world_size
+        self.model = (
+            with_synced_batch_norm(model) if distributed.world_size > 1 and self.device.type == "cuda" else model
+        )
+        phases, own_losses = config.recipe.phases, code.build_losses()
+        self.losses: Any = nn.ModuleList(nn.ModuleDict(self._losses(phase, own_losses)) for phase in phases)
+        self._trainable = [each for each in self.model.parameters() if each.requires_grad]
+        for phase in phases:
+            self._check(phase)
+        self._first_weights = {
+            part: deepcopy(part.state_dict()) for phase in phases if phase.reset for part in self._parts(phase)
+        }
+        whole = nn.ModuleList([self.model, self.losses]).to(self.device).train()
+        if "model" not in config.request.code:  # a user's `view` may need the usual layout
+            self.model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        distributed.broadcast_weights([*whole.parameters(), *whole.buffers()])
+
+    def _losses(self, phase: Phase, own: dict[str, Loss]) -> dict[str, Loss]:
+        model, losses = uncompiled(self.model), dict[str, Loss](cross_entropy=CrossEntropy(phase.label_smoothing))
+        if phase.hints:
+            if not (isinstance(model, TwoStage) and isinstance(self.task, Pentomino)):
+                raise AllPairsError("hints are for the two-stage model on Pentomino")
+            losses["hints"] = Hints()
+        if phase.agreement_until:
+            assert isinstance(model, CountingNet)
+            losses["agreement"] = Agreement(
+                model.trunk.width, phase.agreement_gap, phase.agreement_until, self.distributed
+            )
+        return losses if phase.cache else losses | own  # those expect the whole model, and images
+
+    def _parts(self, phase: Phase) -> list[nn.Module]:
+        try:
+            return [self.model.get_submodule(name) for name in phase.trains] or [self.model]
+        except AttributeError:
+            names = ", ".join(name for name, _ in uncompiled(self.model).named_children()) or "none"
+            raise AllPairsError(
+                f"a phase trains {', '.join(phase.trains)}, but the model's submodules are: {names}"
+            ) from None
+
+    def _trained(self, phase: Phase) -> list[nn.Parameter]:
+        inside = {id(each) for part in self._parts(phase) for each in part.parameters()}
+        return [each for each in self._trainable if id(each) in inside]
+
+    def _check(self, phase: Phase) -> None:
+        ranks = self.distributed.world_size
+        if ranks > 1 and min(phase.batch_size, phase.samples - phase.cached_scenes) < _LEAST_ROWS_FOR_A_RANK * ranks:
+            raise AllPairsError(f"{ranks} ranks need a batch of at least {_LEAST_ROWS_FOR_A_RANK * ranks}")
+        if not self._trained(phase):
+            raise AllPairsError(f"{', '.join(phase.trains) or 'the model'} has no parameters to train")
+        if phase.cache:
+            next(inputs_of(self._parts(phase)[0], self.model, self._scenes(phase), range(2), torch.device("cpu")))
+
+    def execute(self, folder: RunFolder, callbacks: Sequence[Callback], began: float) -> dict[str, Any]:
+        monitor = Monitor(self.model, RunRecorder(folder, self.config, self.task), self.distributed, callbacks, began)
+        if state := read_checkpoint(folder):
+            with folder.reading(STATE):
+                load_weights(self.model, state["model"])
+                self.losses.load_state_dict(state["losses"])
+                monitor.restore(state)
+        position, previous = 0, None
+        with monitor.running(self._estimate), threads_lent_to(self.model, self.device):
+            for index in range(state["phase"] if state else 0, len(self.config.recipe.phases)):
+                with monitor.off_the_clock() if state else nullcontext():  # a cache is filled again, at no cost
+                    trainer = self._start_phase(index, monitor, position, previous, state)
+                trainer.fit(monitor)
+                position, previous, state = trainer.loader.sampler.position, trainer, None
+            return monitor.conclude()
+
+    def _start_phase(
+        self, index: int, monitor: Monitor, position: int, previous: Trainer | None, state: dict[str, Any] | None
+    ) -> Trainer:
+        phase = self.config.recipe.phases[index]
+        if previous and phase.trains and isinstance(previous.loader.source, SceneSource):
+            self._refit(previous.loader.source, previous.loader)
+        for part in self._parts(phase) if phase.reset and not state else ():
+            part.load_state_dict(self._first_weights[part])
+        start = PhaseStart(*state["phase_start"]) if state else PhaseStart(monitor.samples, position)
+        source: Source = self._scenes(phase, self.distributed.rank, self.distributed.world_size)
+        if phase.cache:
+            source = self._cache(index, monitor, start)
+            if not state:
+                start = start._replace(samples=start.samples + len(source.labels), cached_scenes=len(source.labels))
+                if fit_inputs := optional_method(self._parts(phase)[0], "fit_inputs"):
+                    fit_inputs(torch.from_numpy(source.inputs).to(self.device))
+        with monitor.off_the_clock() if not state else nullcontext():
+            trainer = self.trainer(index, source, start)
+        if state:
+            with monitor.folder.reading(STATE):
+                trainer.optimizers.restore(state["optimizers"])
+                trainer.loader.restore(state["loader"])
+        start = start if state or not (index or phase.cache) else start._replace(seconds=monitor.poll())
+        warms_up = self.device.type == "cuda" or phase.compile or is_compiled(self.model)
+        monitor.start_phase(index, start, trainer.loader, partial(self._state, trainer), warms_up)
+        return trainer
+
+    def trainer(self, index: int, source: Source | None = None, start: PhaseStart = PhaseStart()) -> Trainer:  # noqa: B008
+        """Freezes all that the phase does not train."""
+        phase, request, losses = self.config.recipe.phases[index], self.config.request, self.losses[index]
+        parts, trained = self._parts(phase), self._trained(phase)
+        self.model.eval()
+        for part in parts:
+            part.train()
+        for each in self._trainable:
+            each.requires_grad_(False)
+        for each in trained:
+            each.requires_grad_(True)
+        budget = self.config.sample_budget and phase.samples - start.cached_scenes
+        sampler = CurriculumSampler(
+            self.config.stages_of(phase), phase.replay, phase.batch_size, budget, request.seed, start.position
+        )
+        source = source or self._scenes(phase, self.distributed.rank, self.distributed.world_size)
+        ours_alone = not self.code.parts and ":" not in request.model and self.distributed.world_size == 1
+        return Trainer(
+            parts[0] if phase.cache else self.model,
+            list(losses.values()),
+            TrainLoader(sampler, source, self.device),
+            Optimizers(phase, [*trained, *losses.parameters()], self.code.optimizer),
+            self.distributed,
+            bfloat16=self._bfloat16(phase) and not phase.cache,
+            compiled=phase.compile,
+            cuda_graphs=self.device.type == "cuda" and ours_alone,
+        )
+
+    def _bfloat16(self, phase: Phase) -> bool:
+        return (phase.bfloat16 or self.device.type == "cuda") and gains_from_bfloat16(self.device)
+
+    def _scenes(self, phase: Phase, rank: int = 0, world_size: int = 1) -> SceneSource:
+        request, tasks = self.config.request, self.config.stage_tasks(self.task, phase)
+        length = request.train_set or self.task.length("train")
+        return SceneSource(self.config.stages_of(phase), tasks, request.seed, length, phase.hints, rank, world_size)
+
+    def _refit(self, scenes: SceneSource, loader: TrainLoader) -> None:
+        """A frozen batch norm keeps its statistics, so they are fitted to the scenes that it last trained on."""
+        count = min(REFIT_SCENES, loader.samples)
+        positions = np.array_split(np.arange(count), max(count // loader.sampler.batch_size, 1))
+        images = (scenes.render(Plan(0, loader.stage, each, len(each), 0))[0] for each in positions)
+        inputs = (scenes.to_input(torch.from_numpy(each).to(self.device)) for each in images)
+        refit_batch_norm(self.model, inputs, self.device)
+
+    def _cache(self, index: int, monitor: Monitor, start: PhaseStart) -> CachedSource:
+        """With a budget in minutes, filling it takes at most half of the phase's."""
+        phase, seed, since = self.config.recipe.phases[index], self.config.request.seed, monitor.poll()
+        positions = range(start.position, start.position + (start.cached_scenes or phase.cached_scenes))
+        autocast = torch.autocast(
+            "cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, self._bfloat16(phase)
+        )
+        chunks = []
+        with seeded_torch(seed, self.device), autocast:
+            for chunk in inputs_of(self._parts(phase)[0], self.model, self._scenes(phase), positions, self.device):
+                chunks.append(chunk)
+                if monitor.share_of_minutes(index, since, monitor.poll()) > 0.5 and not start.cached_scenes:
+                    break
+        inputs, labels = map(np.concatenate, zip(*chunks, strict=True))
+        return CachedSource(inputs, labels, seed, self.distributed.rank, self.distributed.world_size)
+
+    def _state(self, trainer: Trainer) -> dict[str, Any]:
+        if not all(each.isfinite().all() for each in trainer.optimizers.parameters):
+            raise AllPairsError("the weights are not finite; a lower --lr may help")
+        return {
+            "model": self.model.state_dict(),
+            "losses": self.losses.state_dict(),
+            "optimizers": trainer.optimizers.state(),
+        }
