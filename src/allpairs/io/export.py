@@ -1,4 +1,4 @@
-"""Writing scenes to PNG files or to an .npz, in bounded memory and on all cores."""
+"""Writing scenes to PNG files or to an .npz, in bounded memory."""
 
 from __future__ import annotations
 
@@ -7,12 +7,11 @@ import os
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING
 
 import numpy as np
 
@@ -21,7 +20,7 @@ from allpairs.errors import AllPairsError, whole_number
 from allpairs.files import partial_path, real_path, refuse_to_overwrite, remove_debris, replacing, writing
 from allpairs.io.images import LABELS_FILE, image_paths
 from allpairs.io.origin import EXPORT_FORMAT_VERSION, ORIGIN_KEY
-from allpairs.io.png import PngEncoder, run_length_deflate, starts_with_text
+from allpairs.io.png import PngEncoder, starts_with_text
 from allpairs.limits import MAX_SCENES
 
 if TYPE_CHECKING:
@@ -87,8 +86,7 @@ class Export:
                 np.save(member, self._origin)
 
     def _member(self, archive: zipfile.ZipFile, name: str, like: np.ndarray) -> IO[bytes]:
-        member: Any = archive.open(f"{name}.npy", "w", force_zip64=True)
-        member._compressor = _ParallelDeflate()  # zipfile has no public way to compress on more than one core
+        member = archive.open(f"{name}.npy", "w", force_zip64=True)
         header = np.lib.format.header_data_from_array_1_0(like) | {"shape": (self.count, *like.shape[1:])}
         np.lib.format.write_array_header_1_0(member, header)
         return member
@@ -161,20 +159,3 @@ def _replaceable_images(folder: Path, csv: Path, overwrite: bool) -> list[Path]:
 
 def _is_exported(path: Path) -> bool:
     return path.stem.isdecimal() and not path.is_symlink() and starts_with_text(path, ORIGIN_KEY)
-
-
-class _ParallelDeflate:
-    """Raw deflate blocks that end on a sync flush can be laid end to end."""
-
-    def compress(self, data: bytes) -> bytes:
-        view, parts = memoryview(data), {}
-
-        def deflate(span: slice) -> None:
-            compressor = run_length_deflate(-zlib.MAX_WBITS)
-            parts[span.start, span.stop] = compressor.compress(view[span]) + compressor.flush(zlib.Z_SYNC_FLUSH)
-
-        in_slices(deflate, len(view), usable_cores())
-        return b"".join(part for _, part in sorted(parts.items()))
-
-    def flush(self) -> bytes:
-        return zlib.compressobj(wbits=-zlib.MAX_WBITS).flush()

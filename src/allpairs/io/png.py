@@ -10,11 +10,6 @@ _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _COLOUR_TYPES = {1: 0, 3: 2}  # by channels
 
 
-def run_length_deflate(window_bits: int) -> "zlib._Compress":
-    """On thin strokes over black, this is both quicker and smaller than a search for matches."""
-    return zlib.compressobj(1, zlib.DEFLATED, window_bits, strategy=zlib.Z_RLE)
-
-
 def _chunk(kind: bytes, content: bytes) -> bytes:
     return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
 
@@ -38,6 +33,7 @@ class PngEncoder:
         self._end = _chunk(b"IEND", b"")
 
     def encode(self, row: int) -> bytes:
-        compressor = run_length_deflate(zlib.MAX_WBITS)
+        # On thin strokes over black, run lengths are both quicker and smaller than a search for matches.
+        compressor = zlib.compressobj(1, strategy=zlib.Z_RLE)
         content = compressor.compress(self._scanlines[row].data) + compressor.flush()
         return self._start + _chunk(b"IDAT", content) + self._end
