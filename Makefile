@@ -24,13 +24,13 @@ records: .venv/installed
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-# The pinned versions are for Python 3.11; elsewhere pip chooses within the ranges of pyproject.toml.
+# The pinned versions are for Python 3.11; elsewhere pip chooses within the ranges in requirements/.
 PINS = $(shell $(BIN)/python -c "import sys; print('-c constraints.txt' * (sys.version_info < (3, 12)))")
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/installed: pyproject.toml constraints.txt $(wildcard requirements/*.txt) | $(BIN)/pip
 	$(BIN)/pip install $(PINS) -e .
 	touch $@
 
-.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
+.venv/installed-dev: pyproject.toml constraints.txt $(wildcard requirements/*.txt) | $(BIN)/pip
 	$(BIN)/pip install $(PINS) -e ".[dev]"
 	touch $@ .venv/installed

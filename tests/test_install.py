@@ -21,6 +21,7 @@ def run(*command):
 def test_train_predict_and_report_work_once_installed(tmp_path, source):
     project = tmp_path / "project"
     shutil.copytree(ROOT / "src", project / "src", ignore=shutil.ignore_patterns("__pycache__", "*.egg-info"))
+    shutil.copytree(ROOT / "requirements", project / "requirements")
     for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
         shutil.copy(ROOT / name, project)
     if source == "wheel":

@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from allpairs.dependencies import naming_missing_packages
 from allpairs.errors import AllPairsError as AllPairsError
 
 if TYPE_CHECKING:
@@ -37,7 +38,8 @@ def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'allpairs' has no attribute {name!r}")
     module, attribute = _HOMES[name]
-    home = import_module(f"allpairs.{module}")
+    with naming_missing_packages(f"allpairs.{name}"):
+        home = import_module(f"allpairs.{module}")
     globals()[name] = home if attribute is None else getattr(home, attribute)
     return globals()[name]
 

@@ -9,6 +9,7 @@ import typer
 
 from allpairs import __version__
 from allpairs.cli import experiments, models, report, scenes, train
+from allpairs.dependencies import naming_missing_packages
 from allpairs.errors import AllPairsError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -40,7 +41,8 @@ def main(arguments: list[str] | None = None) -> None:
         if isinstance(output, io.TextIOWrapper):  # whose encoding may lack our signs, or the letters of a file's name
             output.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, prog_name="allpairs")
+        with naming_missing_packages("this command"):
+            app(arguments, prog_name="allpairs")
     except AllPairsError as error:
         _fail(f"error: {error}", 1)
     except OSError as error:
