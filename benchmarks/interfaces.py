@@ -1,6 +1,7 @@
 """Each interface beside its limit, on tasks that were not tuned to: python benchmarks/interfaces.py [PART...]."""
 
 import itertools
+import resource
 import shutil
 import subprocess
 import sys
@@ -105,21 +106,42 @@ def commands(scratch):
         yield f"allpairs {' '.join(words)}", "100 runs" * (words[0] == "report"), seconds, None
 
 
-PARTS = {part.__name__: part for part in (loaders, exports, inference, commands)}
+def own_data(scratch, count=1_000_000, rounds=4):
+    """The same scenes from an .npz and from the generator, in short runs of the strict recipe that take turns."""
+    generated, path, runs = allpairs.task("4-4"), scratch / "scenes.npz", itertools.count()
+
+    def training_rate(task):
+        options = {"recipe": "strict", "samples": 20_000, "eval_samples": 200, "device": "cpu"}
+        result = allpairs.train(task, **options, out=scratch / f"own-{next(runs)}")
+        return result["samples"] / result["train_seconds"]
+
+    def taking(task):
+        random = np.random.default_rng(0)
+        return best_rate(lambda: task.take(random.integers(count // 2, size=512), threads=1), 512)
+
+    def peak_bytes():
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+    Export(generated, count).to_npz(path)
+    training_rate(generated)
+    before, began, on = peak_bytes(), time.process_time(), f"{count:,} images of {label(generated)}"
+    stored = allpairs.task(path)
+    yield "load an .npz, CPU time", on, time.process_time() - began, None
+    yield "take, one thread", on, taking(stored), taking(generated)
+    yield "train", on, *np.max([[training_rate(stored), training_rate(generated)] for _ in range(rounds)], axis=0)
+    yield "added peak memory", on, (peak_bytes() - before) / 1e6, count * generated.size**2 / 1e6, " MB"
+
+
+def cells(what, on, value, baseline, unit="/s"):
+    if baseline is None:
+        return [what, on, f"{value:.2f} s", "", ""]
+    return [what, on, f"{value:,.0f}{unit}", f"{baseline:,.0f}{unit}", f"{value / baseline:.0%}"]
+
+
+# Own data comes first, while the process's peak memory is still its own.
+PARTS = {part.__name__: part for part in (own_data, loaders, exports, inference, commands)}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        rows = [
-            [
-                what,
-                on,
-                *(
-                    [f"{value:,.0f}/s", f"{limit:,.0f}/s", f"{value / limit:.0%}"]
-                    if limit
-                    else [f"{value:.2f} s", "", ""]
-                ),
-            ]
-            for name in sys.argv[1:] or PARTS
-            for what, on, value, limit in PARTS[name](Path(folder))
-        ]
-    print(Table(["interface", "on", "measured", "bare generator or model", "ratio"], rows, processor_name()).markdown())
+        rows = [cells(*row) for name in sys.argv[1:] or PARTS for row in PARTS[name](Path(folder))]
+    print(Table(["interface", "on", "measured", "baseline", "ratio"], rows, processor_name()).markdown())
