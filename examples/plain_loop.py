@@ -1,35 +1,39 @@
-"""The counting model in a plain loop, on other data: are the two letters of an image the same one, in any size?"""
+"""The counting model in a plain loop, on other data: do the letters of an image come in pairs, in any sizes?"""
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFont
+from PIL import ImageFont
 
 from allpairs.nn import AgreementLoss, CosineHead, CountingNet, Muon, SparseTrunk
 
-rng, fonts = np.random.default_rng(0), [ImageFont.load_default(size) for size in range(12, 18)]
+rng, fonts = np.random.default_rng(0), [ImageFont.load_default(size) for size in range(11, 16)]
+glyphs = [[np.reshape(mask := font.getmask(letter), mask.size[::-1]) / 255 for font in fonts] for letter in "AEKS"]
 
 
-def scene():
-    image, letters = Image.new("L", (56, 28)), rng.choice(list("AEKS"), 1 if (same := rng.integers(2)) else 2, False)
-    for left, letter in zip((0, 36), letters.repeat(2)[:: 2 - same], strict=True):
-        ImageDraw.Draw(image).text((left + rng.integers(8), rng.integers(8)), letter, 255, rng.choice(fonts))
-    return torch.tensor(np.asarray(image))[None] / 255, same
+def scenes(count):
+    images, labels = np.zeros((count, 1, 32, 48), np.float32), rng.integers(2, size=count)
+    for image, label in zip(images, labels, strict=True):
+        a, b = rng.integers(4, size=2)
+        for cell, letter in enumerate([a, b, b, a if label else (a + rng.integers(1, 4)) % 4]):
+            glyph, (top, left) = glyphs[letter][rng.integers(5)], rng.integers(4, size=2)
+            image[0, top + cell // 2 * 16 :, left + cell % 2 * 32 :][: len(glyph), : glyph.shape[1]] = glyph
+    return torch.from_numpy(images), torch.from_numpy(labels)
 
 
 torch.manual_seed(0)
-images, labels = torch.utils.data.default_collate([scene() for _ in range(3000)])  # the first 500 are held out
-model = CountingNet(SparseTrunk(), CosineHead())  # or TypeNet(1, 56, 2, width=32), without the agreement loss
+model = CountingNet(SparseTrunk(), CosineHead())  # or TypeNet(1, 48, 2, width=32), without the agreement loss
 agreement = AgreementLoss(model.trunk.width)
 matrices = [each for each in [*model.trunk.parameters(), *agreement.parameters()] if each.ndim > 1]
 others = [each for each in model.parameters() if all(each is not matrix for matrix in matrices)]
 optimizers = Muon(matrices, lr=0.01, weight_decay=0.1), torch.optim.Adam(others, lr=0.003)
 
-for step in range(250):
-    rows = torch.randint(500, len(labels), (100,))
-    loss = torch.nn.functional.cross_entropy(model(images[rows]), labels[rows])
-    (loss + agreement(model, images[rows]) if step < 80 else loss).backward()
+for step in range(300):
+    images, labels = scenes(100)
+    loss = torch.nn.functional.cross_entropy(model(images), labels)
+    (loss + agreement(model, images) if step < 100 else loss).backward()
     for optimizer in optimizers:
         optimizer.step()
         optimizer.zero_grad()
 
-print((model(images[:500]).argmax(1) == labels[:500]).float().mean().item())
+images, labels = scenes(1000)
+print((model(images).argmax(1) == labels).float().mean().item())
