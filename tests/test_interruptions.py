@@ -150,6 +150,29 @@ def test_two_ranks_match_one_process_and_can_take_over_its_run(cli, recipe):
     torch.testing.assert_close(allpairs.load("one").state_dict(), allpairs.load("two").state_dict(), atol=2e-3, rtol=0)
 
 
+SYNCED = """
+import torch
+from torch import distributed, nn
+
+class Synced(nn.BatchNorm1d):
+    "Like SyncBatchNorm, which needs a GPU: in training mode it waits for every rank."
+    def forward(self, features):
+        if self.training and distributed.is_initialized():
+            distributed.all_reduce(torch.zeros(1))
+        return super().forward(features)
+
+def make(channels, size, classes):
+    return nn.Sequential(nn.Flatten(), nn.Linear(size**2, classes), Synced(classes))
+"""
+
+
+def test_all_ranks_refit_a_synchronised_batch_norm():
+    Path("synced.py").write_text(SYNCED)
+    flags = "--model=synced.py:make", "--samples=12k", "--batch-size=500", "--eval-samples=20", "--device=cpu"
+    torchrun("train", "2-2", *flags, "--out=run")
+    assert [point["samples"] for point in RunFolder(Path("run")).metrics()] == [10_000, 12_000]
+
+
 STORED = Path(__file__).parent / "stored" / "version-1"
 
 
