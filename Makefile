@@ -3,7 +3,7 @@ BIN := .venv/bin
 # `make train ARGS="7-7 --seed 1"` trains something else.
 ARGS ?= 4-4
 
-.PHONY: train test lint records
+.PHONY: train test lint records records-gpu
 
 train: .venv/installed
 	$(BIN)/allpairs train $(ARGS)
@@ -20,6 +20,13 @@ lint: .venv/installed-dev
 # Rewrites the tables that come from records/.
 records: .venv/installed
 	$(BIN)/python -m allpairs.reporting.publish .
+
+# The GPU tests, then the missing records. Without a .venv it takes the machine's own Python and packages.
+MINUTES ?= 8
+ARCHIVE ?= records-gpu.tar.gz
+records-gpu:
+	PYTHONPATH="$(CURDIR)/src" $(or $(wildcard $(BIN)/python),$(PYTHON)) records/gpu.py --minutes $(MINUTES) \
+		--archive "$(ARCHIVE)" $(if $(DATA_DIR),--data-dir "$(DATA_DIR)") $(GPU_ARGS)
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
