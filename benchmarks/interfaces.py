@@ -23,7 +23,7 @@ from allpairs.io.images import image_paths
 from allpairs.kernels.floats import as_floats
 from allpairs.reporting.tables import Table
 
-TASKS = [allpairs.task(*each) for each in (("3-9",), ("5-5", 83), ("11-6",), ("16-16",), ("pentomino",))]
+TASKS = [allpairs.task(*each) for each in (("5-5", 83), ("16-16",), ("pentomino",))]
 STORED_RUN = Path(__file__).parent.parent / "records" / "7-7-strict" / "seed-0"
 
 
@@ -69,8 +69,8 @@ def timed(work, *arguments):
     return time.perf_counter() - began
 
 
-def exports(scratch):
-    for task, count in itertools.product(TASKS[::2], (2000, 20_000)):
+def exports(scratch, count=20_000):
+    for task in TASKS:
         export, name, limit = Export(task, count), f"{task.name}-{count}", bare(task, None)
         yield f"generate {count:,} PNG", label(task), count / timed(export.to_pngs, scratch / name), limit
         yield f"generate {count:,} to .npz", label(task), count / timed(export.to_npz, scratch / f"{name}.npz"), limit
@@ -78,7 +78,7 @@ def exports(scratch):
 
 def inference(scratch):
     torch.set_num_threads(allpairs.cores.usable_cores())
-    task = TASKS[1]
+    task = TASKS[0]
     Export(task, 10_000).to_pngs(scratch / "files")
     images = torch.from_numpy(as_floats(task.batch(64).images))
     for name, run in (("7-7-strict", STORED_RUN), ("pretrained", "pretrained")):

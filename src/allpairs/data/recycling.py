@@ -1,4 +1,4 @@
-"""Memory for large batches, used again. Fresh pages cost more than the scenes that fill them."""
+"""A pool of buffers for large batches, since the page faults of a new array can cost as much as filling it."""
 
 import math
 import weakref

@@ -10,7 +10,7 @@ _ROUNDS = 8
 
 @kernel
 def _permute(key: np.uint64, positions: np.ndarray, length: np.uint64, half_bits: np.uint64) -> np.ndarray:
-    """A Feistel network permutes a power of four; walking its cycles narrows that to `length`."""
+    """A Feistel network permutes a power of four, and is applied again until the index is below `length`."""
     indices = np.empty_like(positions)
     low = (np.uint64(1) << half_bits) - np.uint64(1)
     for n, position in enumerate(positions):

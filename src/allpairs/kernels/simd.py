@@ -1,4 +1,4 @@
-"""32 words of 32 bits as one SIMD value: the rows of a patch's bit lanes, or the pixels of one of its rows.
+"""A SIMD vector of 32 uint32 for Numba. It holds the rows of a patch's bit mask, or the pixels of one row.
 
 Numba unrolls loops this short into scalar code. LLVM lowers these vectors to whatever the processor has.
 """
@@ -15,7 +15,7 @@ from numba.extending import lower_builtin, models, register_model, type_callable
 LANES = 32  # a power of two: LLVM splits other widths into scalars
 Lanes: TypeAlias = Any
 
-# Callers leave out an intrinsic's first parameter, which its own signature cannot say.
+# Retyped for mypy, since callers leave out an intrinsic's first parameter.
 intrinsic: Callable[[Any], Callable[..., Any]] = extending.intrinsic
 
 _WORD = ir.IntType(32)
@@ -54,7 +54,7 @@ _lower_operator(operator.rshift, "lshr")
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, vector: Any = _VECTOR) -> Any:
-    """Of LANES elements from table[line, first]. They may run into the next line; Numba can check both ends."""
+    """A pointer to LANES elements from table[line, first]. They may run into the next line of the table."""
     table_type, (table, line, first, *_) = signature.args[0], arguments
     table = context.make_array(table_type)(context, builder, table)
     start = builder.add(builder.mul(line, builder.extract_value(table.shape, table_type.ndim - 1)), first)

@@ -1,4 +1,7 @@
-"""One symbol's patch: a list of strokes, which becomes a bit mask for collisions and then ink on the canvas."""
+"""A patch is the small square that holds one symbol, kept as a list of strokes.
+
+Testing a position needs only the patch's bit mask. Its grey levels are computed once a free position is found.
+"""
 
 import numpy as np
 
@@ -14,19 +17,19 @@ _SPILL = MAX_RADIUS + 1  # rows above and below the patch, where circles may be 
 
 PATCH = np.dtype(
     [
-        ("counter", np.uint64),
+        ("counter", np.uint64),  # the state of the random number generator
         ("side", np.int64),
-        ("adds", np.bool_),
-        ("count", np.uint64),
+        ("adds", np.bool_),  # whether overlapping strokes add up, or the later one replaces the earlier
+        ("count", np.uint64),  # of strokes; the next three fields have each one's table index and position
         ("stroke", np.int64, _MOST_STROKES),
         ("top", np.int64, _MOST_STROKES),
         ("left", np.int64, _MOST_STROKES),
-        ("cells", np.uint32, (MAX_PATCH + 2 * _SPILL) * ROW_STRIDE),
+        ("cells", np.uint32, (MAX_PATCH + 2 * _SPILL) * ROW_STRIDE),  # the pixels, in fixed point
     ],
     align=True,
 )
 
-# For each side: all bits of the lanes that lie inside the patch.
+# Row s is all ones in its first s lanes, so it crops a vector to a patch of side s. Row 0 is all zeros.
 _INSIDE = np.where(np.arange(LANES) < np.arange(MAX_PATCH + 1)[:, None], 2**32 - 1, 0).astype(np.uint32)
 
 
@@ -49,7 +52,7 @@ def circle(patch: Record, centre: Point, radius: int) -> None:
 
 @inlined
 def lit_pixels(patch: Record) -> Lanes:
-    """No tabulated pixel is dark, so even strokes that set their pixels only ever add to the mask."""
+    """The patch's bit mask, one lane to a row: the union of its strokes' masks, since no stroke has a black pixel."""
     mask = load(_INSIDE, 0, 0)
     for n in range(patch.count):
         rows = load(strokes.MASKS, patch.stroke[n], MAX_PATCH - patch.top[n])
@@ -59,7 +62,10 @@ def lit_pixels(patch: Record) -> Lanes:
 
 @inlined
 def paint(patch: Record, canvas: np.ndarray, top: int, left: int) -> None:
-    """Add the patch to a canvas that has no ink under the patch's own, and two more rows below it."""
+    """Draw the patch on the canvas, which must be black under its strokes.
+
+    Each row is written as a whole vector, which may run past the patch, so the canvas needs two more rows below it.
+    """
     for row in range(MAX_PATCH):
         store(patch.cells, 0, (_SPILL + row) * ROW_STRIDE, load(_INSIDE, 0, 0))
     kept = np.uint32(2**32 - 1 if patch.adds else 0)

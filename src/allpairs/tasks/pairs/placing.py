@@ -15,7 +15,7 @@ _GAP = 2  # no ink of another symbol within this many rows and columns
 
 @inlined
 def _across_words(mask: Lanes, left: int) -> tuple[int, Lanes, Lanes]:
-    """`blocked[w, row]` has a bit for each of the 32 columns from 32·w, so a mask lies across two words."""
+    """Shift a mask to column `left`. `blocked[w, row]` is the bit mask of columns 32·w on, so it spans two words."""
     shift = left & 31
     return left >> 5, mask << shift, (mask >> 1) >> (31 - shift)  # one shift by 32 would be undefined
 
@@ -28,6 +28,7 @@ def _collides(mask: Lanes, blocked: np.ndarray, top: int, left: int) -> bool:
 
 @inlined
 def _block(mask: Lanes, blocked: np.ndarray, top: int, left: int) -> None:
+    """Mark the mask as taken, dilated by the gap."""
     for _ in range(2 * _GAP):
         mask = mask | mask << 1
         mask = mask | one_lane_up(mask)
@@ -51,6 +52,7 @@ def _choose_types(source: Record, types: np.ndarray, alphabet: int) -> int:
 
 @inlined
 def _attempt(patch: Record, blocked: np.ndarray, canvas: np.ndarray, types: np.ndarray, boxes: np.ndarray) -> bool:
+    """Place every symbol by rejection sampling, or give up after too many collisions."""
     canvas.fill(0)
     blocked.fill(0)
     collisions = 0

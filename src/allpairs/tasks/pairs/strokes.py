@@ -1,4 +1,4 @@
-"""Anti-aliased lines and circles, as tables of fixed-point pixels. scikit-image is their oracle in the tests.
+"""Anti-aliased lines and circles, as tables of fixed-point pixels. The tests compare them with scikit-image's.
 
 The tables need only square roots and division, which IEEE 754 makes the same on every platform.
 """
@@ -12,7 +12,7 @@ from allpairs.kernels.simd import LANES
 
 MAX_PATCH = 18
 MAX_RADIUS = 8
-ROW_STRIDE = 32  # of a patch's ink: what a circle spills to either side lands between the rows
+ROW_STRIDE = 32  # of a patch's pixels: wide enough that a circle's overhang lands in the padding
 FRACTION_BITS = 20  # ink is counted in 2**-20 grey levels
 
 _REACH = MAX_PATCH - 1
@@ -23,7 +23,7 @@ FIRST_CIRCLE = MAX_PATCH * _OFFSETS_PER_ROW
 def _lines() -> np.ndarray:
     """Within the box of the two ends, ink falls from 1 on the line to 0 at one pixel from it."""
     down, right, row, column = np.ogrid[:MAX_PATCH, -_REACH : _REACH + 1, :MAX_PATCH, :MAX_PATCH]
-    length = np.sqrt(np.maximum(down**2 + right**2, 1)).astype(np.float32)  # the oracle's precision decides halves
+    length = np.sqrt(np.maximum(down**2 + right**2, 1)).astype(np.float32)  # as scikit-image, to round ties alike
     distance = np.abs(row * right - (column + np.minimum(right, 0)) * down) / length.astype(np.float64)
     in_box = (row <= down) & (column <= np.abs(right))
     return (np.maximum(1 - distance, 0) * in_box).reshape(FIRST_CIRCLE, MAX_PATCH, MAX_PATCH)
@@ -49,7 +49,7 @@ def _tabulate() -> tuple[np.ndarray, ...]:
     strokes, rows, columns = np.nonzero(dense)
     grey = 255 * dense[strokes, rows, columns]
     ink = np.rint(grey * 2**FRACTION_BITS).astype(np.int64)
-    # The kernel rounds halves up, so lower the halves that `round` takes down.
+    # The kernel rounds ties up, but NumPy rounds them to even, so lower the ties that must go down.
     ink -= ((ink + 2 ** (FRACTION_BITS - 1)) >> FRACTION_BITS) > np.rint(grey)
     starts = np.searchsorted(strokes, np.arange(len(dense) + 1))
     masks = ((dense > 0) << np.arange(MAX_PATCH)).sum(axis=2)
@@ -62,7 +62,7 @@ def _tabulate() -> tuple[np.ndarray, ...]:
     )
 
 
-# Stroke s has the pixels from STARTS[s] up to one without ink, placed from the top-left corner of its box.
+# Stroke s is a list of pixels from index STARTS[s], ended by a zero: CELLS has their offsets and INK their values.
 # MASKS[s, MAX_PATCH + r] has a bit for each lit pixel of its row r, with blank rows above and below.
 STARTS, CELLS, INK, MASKS = _tabulate()
 

@@ -16,7 +16,7 @@ SYMBOL_NAMES = (
     BOX, BOX_DIAGONAL, BARBELL, DOT_LINE, Z, TRIANGLE_LID, DOT_MID_LINE, HOURGLASS, TRIANGLE,
 ) = range(len(SYMBOL_NAMES))  # fmt: skip
 
-# The other symbols of an orbit are paths through its four corners; -1 ends a path.
+# These symbols are paths through four points on a circle; -1 ends a path.
 _PATHS = np.full((len(SYMBOL_NAMES), 7), -1, np.int8)
 _PATHS[BOX, :5] = 0, 1, 2, 3, 0
 _PATHS[BOX_DIAGONAL, :6] = 0, 1, 2, 3, 0, 2
