@@ -1,14 +1,19 @@
 """The paper's TypeNet. Its defaults are the published configuration; its variants and future work are options."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from allpairs.errors import AllPairsError
+from allpairs.kernels.vectors import LANES
 from allpairs.models.layers import dense_stack, paper_norm_2d, start_xavier
+from allpairs.models.typenet.elu_norm import EluNorm
+from allpairs.models.typenet.head import HistogramHead
+from allpairs.models.typenet.histograms import SPATIAL, histograms
+from allpairs.models.typenet.softmax import SummedSoftmax
+from allpairs.models.typenet.tables import fits_kernels
 
 _Operator = Callable[[Tensor], Tensor]
 
@@ -25,27 +30,28 @@ ACTIVATIONS: dict[str, _Operator] = {
     "elu": functional.elu,
     "zero": lambda x: 0 * x,
 }
-_max3 = partial(functional.max_pool2d, kernel_size=3, stride=1, padding=1)
-SPATIAL: dict[str, _Operator] = {
-    "identity": lambda x: x,
-    "max5": lambda x: _max3(_max3(x)),  # the same as one 5×5 window, and quicker
-    "max3": _max3,
-    "max3-strided": partial(_max3, stride=2),
-    "average3-strided": partial(functional.avg_pool2d, kernel_size=3, stride=2, padding=1),
-}
 NATURAL_SPATIAL = tuple(SPATIAL)
 
 
-def _chosen(what: str, names: str | Sequence[str], table: Mapping[str, _Operator]) -> list[str]:
+def _chosen(what: str, names: str | Sequence[str], table: Mapping[str, object]) -> list[str]:
     names = [names] if isinstance(names, str) else list(names)
     if not names or not set(names) <= set(table):
         raise AllPairsError(f"TypeNet's {what} must be among {', '.join(table)}, not {names}")
     return names
 
 
-def _feature_layer(inputs: int, width: int, kernel: int, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, width, kernel, stride, kernel // 2, bias=False)
-    return nn.Sequential(convolution, nn.ELU(), paper_norm_2d(width))
+class _FeatureLayer(nn.Sequential):
+    def __init__(self, inputs: int, width: int, kernel: int, stride: int, fused: bool) -> None:
+        convolution = nn.Conv2d(inputs, width, kernel, stride, kernel // 2, bias=False)
+        super().__init__(convolution, nn.ELU(), paper_norm_2d(width))
+        self.fused = fused
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        convolution, elu, norm = self
+        maps = convolution(inputs)
+        if self.fused and type(norm) is nn.BatchNorm2d and fits_kernels(maps):
+            return EluNorm.apply(maps.contiguous(memory_format=torch.channels_last), norm)
+        return norm(elu(maps))
 
 
 class TypeNet(nn.Module):
@@ -58,6 +64,8 @@ class TypeNet(nn.Module):
     anneal: the branches' temperature starts here, and falls geometrically to 1 over the run.
     residual: add a first type map back into the features, before the last convolution.
     width: the channels of the four convolutions.
+    fused: on a CPU, run all but the convolutions in our kernels, where width and types are multiples of 16.
+        The function is the same, up to rounding.
     """
 
     any_size = True
@@ -76,23 +84,23 @@ class TypeNet(nn.Module):
         anneal: float = 1.0,
         residual: bool = False,
         width: int = 128,
+        fused: bool = True,
     ) -> None:
         super().__init__()
         self.activations = _chosen("activations", activations, ACTIVATIONS)
         self.spatial = _chosen("spatial operators", spatial, SPATIAL)
         self.regions = [regions] if isinstance(regions, int) else list(regions)
-        self.anneal = anneal
+        self.types, self.anneal, self.fused = types, anneal, fused
         self.register_buffer("progress", torch.ones(()))
-        self.early = nn.Sequential(
-            _feature_layer(channels, width, 3), _feature_layer(width, width, 5, 2), _feature_layer(width, width, 5)
-        )
-        self.last = _feature_layer(width, width, 3)
+        shapes = (channels, width, 3, 1), (width, width, 5, 2), (width, width, 5, 1), (width, width, 3, 1)
+        *early, last = (_FeatureLayer(*shape, fused) for shape in shapes)
+        self.early, self.last = nn.Sequential(*early), last
         self.branches = nn.ModuleList(nn.Conv2d(width, types, 1, bias=False) for _ in self.activations)
         self.feedback = nn.Conv2d(types, width, 1, bias=False) if residual else None
         self.mask = nn.Conv2d(width, 1, 1) if attention else None
         bins = types * len(self.spatial)
         inputs = bins * sum(grid**2 for grid in self.regions)
-        self.head = dense_stack([inputs, bins, bins // 2, bins // 4], classes, nn.ELU, norm=True)
+        self.head = HistogramHead(*dense_stack([inputs, bins, bins // 2, bins // 4], classes, nn.ELU, norm=True))
         start_xavier(self)
 
     def set_progress(self, progress: float) -> None:
@@ -101,6 +109,9 @@ class TypeNet(nn.Module):
     def _types(self, features: Tensor) -> Tensor:
         if self.anneal != 1:
             features = features * self.anneal ** (self.progress - 1)
+        if self.fused and set(self.activations) == {"softmax"} and fits_kernels(features) and not self.types % LANES:
+            weights = torch.cat([conv.weight for conv in self.branches])
+            return SummedSoftmax.apply(functional.conv2d(features, weights), self.types)
         first, *rest = (
             ACTIVATIONS[name](conv(features)) for name, conv in zip(self.activations, self.branches, strict=True)
         )
@@ -118,13 +129,4 @@ class TypeNet(nn.Module):
         return types if self.mask is None else types * self.mask(features).sigmoid()
 
     def forward(self, images: Tensor) -> Tensor:
-        types = self.type_maps(images)
-        maps = [SPATIAL[name](types) for name in self.spatial]
-        return self.head(torch.cat([_averages(each, grid) for each in maps for grid in self.regions], 1))
-
-
-def _averages(maps: Tensor, grid: int) -> Tensor:
-    """In float32: one symbol more or less changes an average by less than bfloat16 can show."""
-    if grid == 1:
-        return maps.mean((2, 3), dtype=torch.float32)
-    return functional.adaptive_avg_pool2d(maps.float(), grid).flatten(1)
+        return self.head(histograms(self.type_maps(images), self.spatial, self.regions, self.fused))
