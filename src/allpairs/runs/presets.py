@@ -14,6 +14,7 @@ class Preset:
     recipe: Recipe
     model: str
     model_options: dict[str, Any] = field(default_factory=dict)  # for that model, if it is the one trained
+    variants: tuple[str, ...] = ()  # other models that get those options too
 
 
 def plain(task: Task, large: bool) -> Preset:
@@ -25,7 +26,8 @@ def plain(task: Task, large: bool) -> Preset:
 def paper(task: Task, large: bool) -> Preset:
     natural = isinstance(task, NaturalImages)
     phase = Phase(10_000_000 if natural else 100_000_000, 600, optimizer="adam")
-    return Preset(Recipe.of(phase), "typenet-natural" if natural else "typenet")
+    model = "typenet-natural" if natural else "typenet"
+    return Preset(Recipe.of(phase), model, {"fused": False}, ("typenet", "typenet-natural"))  # torch's own arithmetic
 
 
 _MUON = Phase(2, 500, "muon", lr=0.007, vector_lr=7e-4, weight_decay=0.05, warmup_steps=50, decay=0.7)

@@ -118,7 +118,7 @@ def configure(request: Request, task: Task, default_preset: str) -> Config:
     recipe = preset.recipe.with_options(
         request.recipe_options | ({"samples": request.samples} if request.samples else {})
     )
-    presets_model = request.model == preset.model and "model" not in request.code
+    presets_model = request.model in (preset.model, *preset.variants) and "model" not in request.code
     model_options = (_as_stored(preset.model_options) if presets_model else {}) | request.model_options
     config = Config(request, task.version, preset_name, recipe, model_options, recipe_name=request.recipe)
     config = with_task_described(config, task)
