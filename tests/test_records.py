@@ -5,8 +5,8 @@ import pytest
 from conftest import ROOT, reference
 
 import allpairs
+from allpairs.reporting.finding import find_runs
 from allpairs.reporting.publish import generated_files
-from allpairs.reporting.runs import find_runs
 from allpairs.runs.folder import PRETRAINED, WEIGHTS
 
 

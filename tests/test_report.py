@@ -12,7 +12,8 @@ from playwright.sync_api import sync_playwright
 
 import allpairs
 from allpairs.reporting.diagnosis import explanation
-from allpairs.reporting.runs import find_entries, quartiles
+from allpairs.reporting.finding import find_entries
+from allpairs.reporting.runs import quartiles
 from allpairs.reporting.scores import errors_by_seed, percent
 from allpairs.reporting.tables import Table, one_line
 
@@ -53,7 +54,7 @@ def test_the_page_in_a_browser(cli, runs, width):
         assert page.evaluate("document.documentElement.scrollWidth") <= width
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert HOSTILE in page.locator("h2").all_inner_texts() and "<b>out of memory</b>" in page.inner_text("body")
-        assert page.locator(".heat td").count() == 6 + 153 and page.locator(".maps").count() == 2
+        assert page.locator(".heat td").count() == 7 + 154 and page.locator(".maps").count() == 2
         assert page.locator(".mistakes img").count() == 16 and "0.867 ± 0.078" in page.inner_text("body")
 
 
@@ -80,9 +81,12 @@ def test_a_miss_counts_as_infinite():
 
 def test_the_sentence_names_merged_types_and_their_plateau():
     pairs = [{"types": ["a", name], "scenes": 100, "errors": 0} for name in "bcdef"]
-    sentence = explanation([{"types": ["line", "angle"], "scenes": 100, "errors": 97}, *pairs], 100, 1200)
+    merged = {"types": ["line", "angle"], "scenes": 100, "errors": 97}
+    sentence = explanation({"pairs": [merged, *pairs], "errors": 100, "count": 1200})
     assert "line with angle" in sentence and "holds accuracy at 91.67%" in sentence
-    assert "chance" in explanation(pairs, 590, 1200)
+    assert "calls 3 of 600 true scenes false" in sentence
+    assert "chance" in explanation({"pairs": pairs, "errors": 590, "count": 1200})
+    assert "too few scenes" in explanation({"pairs": [merged | {"scenes": 1, "errors": 1}], "errors": 1, "count": 9})
 
 
 def test_an_error_never_rounds_to_100_percent():

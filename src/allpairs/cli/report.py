@@ -21,7 +21,7 @@ def report(
     """Write one self-contained page about runs, finished or under way."""
     refuse_to_overwrite(out, overwrite=overwrite)
     from allpairs.reporting import page
-    from allpairs.reporting.runs import find_entries
+    from allpairs.reporting.finding import find_entries
 
     entries = find_entries(folders)
     if export is not None:

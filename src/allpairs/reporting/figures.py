@@ -15,9 +15,9 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from allpairs.files import write_bytes
 from allpairs.quantities import rough_count
-from allpairs.reporting.diagnosis import Pairs, error_rate
+from allpairs.reporting.diagnosis import Diagnosis, error_rate, true_scenes
 from allpairs.reporting.pictures import symbol_icon
-from allpairs.reporting.runs import Entry
+from allpairs.reporting.runs import Entry, Run
 from allpairs.reporting.tables import one_line
 
 SUFFIXES = (".png", ".pdf")
@@ -39,7 +39,7 @@ def _axes(title: str, across: str, up: str, legend_lines: int) -> tuple[Figure, 
     figure = Figure((5.2, 3.4 + 0.19 * min(legend_lines, _MOST_IN_LEGEND)), layout="constrained")
     axes = figure.subplots()
     axes.set(xscale="log", xlabel=across, ylabel=up)
-    axes.set_title(title, fontsize=10, parse_math=False)
+    axes.set_title("\n".join(map(one_line, title.splitlines())), fontsize=10, parse_math=False)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: rough_count(value)))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.spines[["top", "right"]].set_visible(False)
@@ -54,6 +54,13 @@ def _legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> No
         text.set(text=one_line(label)[:80], parse_math=False)
 
 
+def _accuracies(run: Run, against: str, places: np.ndarray) -> np.ndarray:
+    """A run that has ended keeps its last accuracy. One under way has none past its latest point."""
+    known = np.log([max(point[against], 1e-3) for point in run.points])
+    accuracies = [point["accuracy"] for point in run.points]
+    return np.interp(np.log(places), known, accuracies, right=np.nan if run.under_way else None)
+
+
 def curves(entries: Sequence[Entry], against: str, title: str) -> Figure:
     """Validation accuracy against "samples" or "seconds": the median and quartiles over seeds."""
     drawn = [entry for entry in entries if any(run.points for run in entry.runs)]
@@ -61,15 +68,13 @@ def curves(entries: Sequence[Entry], against: str, title: str) -> Figure:
     styles = itertools.cycle(itertools.product(("-", "--", ":"), colormaps["tab10"](range(10))))
     lines = []
     for entry, (dashes, colour) in zip(drawn, styles, strict=False):
-        runs = [run.points for run in entry.runs if run.points]
-        places = np.unique([max(point[against], 1e-3) for points in runs for point in points])
-        known = [([max(p[against], 1e-3) for p in points], [p["accuracy"] for p in points]) for points in runs]
-        low, median, high = np.quantile(
-            [np.interp(np.log(places), np.log(x), y) for x, y in known], (0.25, 0.5, 0.75), 0
-        )
+        runs = [run for run in entry.runs if run.points]
+        places = np.unique([max(point[against], 1e-3) for run in runs for point in run.points])
+        low, median, high = np.nanquantile([_accuracies(run, against, places) for run in runs], (0.25, 0.5, 0.75), 0)
         lines += axes.plot(places, median, dashes, color=colour, marker="." if len(places) == 1 else "")
         axes.fill_between(places, low, high, color=colour, alpha=0.2, linewidth=0)
-        changes = [after[against] for before, after in itertools.pairwise(runs[0]) if after["stage"] != before["stage"]]
+        steps = itertools.pairwise(runs[0].points)
+        changes = [after[against] for before, after in steps if after["stage"] != before["stage"]]
         axes.plot(changes, np.interp(changes, places, median), "^", color=colour, markersize=5)
     if not drawn:
         axes.set_xlim(1, 10)
@@ -99,14 +104,23 @@ def by_set_size(series: Mapping[str, Sequence[Entry]], title: str) -> Figure:
     return figure
 
 
-def heat_map(pairs: Pairs, names: Sequence[str]) -> Figure:
-    rates = np.full((len(names), len(names)), np.nan)
-    for pair in pairs:
+def heat_map(diagnosis: Diagnosis, names: Sequence[str], icons: bool) -> Figure:
+    """Error rates: of the false scenes by their pair of odd types, and of the true scenes in the top right corner."""
+    rates, last = np.full((len(names), len(names)), np.nan), len(names) - 1
+    for pair in diagnosis["pairs"]:
         first, second = map(names.index, pair["types"])
-        rates[second, first] = error_rate(pair)
-    figure = Figure((2.4 + 0.36 * len(names), 1.2 + 0.36 * len(names)), layout="constrained")
+        rates[second, first] = error_rate(pair) if pair["scenes"] else np.nan
+    if (true := true_scenes(diagnosis))["scenes"]:
+        rates[0, last] = error_rate(true)
+    figure = Figure((2.8 + 0.36 * len(names), 1.6 + 0.36 * len(names)), layout="constrained")
     axes = figure.subplots()
-    figure.colorbar(axes.imshow(rates, cmap="Oranges", vmin=0, vmax=1), label="false scenes missed")
+    figure.colorbar(axes.imshow(rates, cmap="Oranges", vmin=0, vmax=1), label="error rate")
+    axes.text(last - 0.6, 0, "true scenes", ha="right", va="center", fontsize=8)
+    if not icons:
+        labels = [one_line(name)[:20] for name in names]
+        axes.set_xticks(range(len(names)), labels, rotation=90, parse_math=False)
+        axes.set_yticks(range(len(names)), labels, parse_math=False)
+        return figure
     axes.set(xticks=[], yticks=[])
     for n, name in enumerate(names):
         for place, offset in (((n, len(names) - 0.5), (0, -14)), ((-0.5, n), (-14, 0))):

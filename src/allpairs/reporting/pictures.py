@@ -68,7 +68,7 @@ def gallery(task: Task, seed: int = 0, across: int = 4) -> Image.Image:
         return _sheet([(strips[n], f"{n}  {name}", "black") for n, name in enumerate(SYMBOL_NAMES)], 3)
     batch = task.batch(min(32 * across, task.length("train") or 32 * across), seed=seed)
     if task.classes == 2:
-        kinds = ((1, "true", _TRUE), (0, "false", _FALSE))
+        kinds = ((1, task.class_names[1], _TRUE), (0, task.class_names[0], _FALSE))
         captioned = [(row, *kind[1:]) for kind in kinds for row in np.flatnonzero(batch.labels == kind[0])[:across]]
     else:
         captioned = [(row, f"class {label}", "black") for row, label in enumerate(batch.labels[: 2 * across])]

@@ -3,24 +3,43 @@
 import json
 import re
 import sys
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from allpairs.files import number_order
+from allpairs.reporting.finding import find_entries
 from allpairs.reporting.page import RECORDS
 from allpairs.reporting.paper import PUBLISHED
-from allpairs.reporting.runs import Entry, find_entries
-from allpairs.reporting.scores import COLUMNS, NOTE, results_table, with_interval
+from allpairs.reporting.runs import Entry
+from allpairs.reporting.scores import COLUMNS, results_table, with_interval
 from allpairs.reporting.tables import Table
 
 _HEADLINES = ("7-7-strict", "4-4-strict", "8-8-strict-cpu", "7-7", "18-18", "4-4-cpu", "7-7-cpu")
-_BRIEF = ("task", "track", "solved", "errors by seed", "samples", "seconds", "hardware")
-_EXPERIMENTS = (
-    "ablation",
-    "fixed-set",
-    "equal-budget",
-)  # entries that begin so get a table, and stay off the leaderboard
-_PLAIN = ("entry", "track", "parameters", "samples", "test accuracy", "errors by seed", "seconds", "hardware")
+# Entries whose names begin so get a table of their own, and stay off the leaderboard.
+_EXPERIMENTS = ("ablation", "fixed-set", "equal-budget", "typenet")
+_UNLISTED = ("studies", "ladder")
+_BRIEF = ("entry", "task", "track", "solved", "errors by seed", "samples", "time")
+_COSTS = ("entry", "parameters", "start-up time", "samples to 99%", "time to 99%", "samples to solved", "time to solved")
+_PLAIN = ("entry", "task", "track", "parameters", "samples", "test accuracy", "errors by seed", "time")
 _BETWEEN_MARKS = re.compile(r"(<!-- records: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def _hardware(entries: Sequence[Entry]) -> str:
+    users: dict[str, list[str]] = defaultdict(list)
+    for entry in entries:
+        if entry.results:
+            users[COLUMNS["hardware"](entry)].append(entry.name)
+    if not users:
+        return ""
+    usual, *others = sorted(users, key=lambda device: -len(users[device]))
+    exceptions = "".join(f"{device} for {', '.join(users[device])}; " for device in others)
+    return f"Hardware: {exceptions}{usual}{' for the others' * bool(others)}."
+
+
+def _table(entries: Sequence[Entry], columns: Sequence[str]) -> Table:
+    return results_table(entries, columns, _hardware(entries))
 
 
 def _in_the_paper(entry: Entry) -> str:
@@ -28,39 +47,36 @@ def _in_the_paper(entry: Entry) -> str:
     return f"{best.accuracy.split(' ±')[0]} after {best.samples}" if best else "not tried"
 
 
-def _evaluations(scores: list[dict[str, str | int]], run: str) -> Table:
+def _headlines(entries: Sequence[Entry]) -> Table:
+    ours = _table(entries, _BRIEF)
+    rows = [[*row, _in_the_paper(entry)] for row, entry in zip(ours.rows, entries, strict=True)]
+    return Table([*_BRIEF, "the paper (strict)"], rows, ours.note)
+
+
+def _evaluations(scores: list[dict[str, Any]], run: str) -> Table:
     rows = [
-        [
-            str(each["run"]),
-            str(each["task"]),
-            f"{each['count']:,}",
-            f"{each['errors']:,}",
-            with_interval(int(each["errors"]), int(each["count"])),
-        ]
+        [each["run"], each["task"], f"{count:,}", f"{errors:,}", with_interval(errors, count)]
         for each in scores
-        if str(each["run"]).startswith(run)
+        if each["run"].startswith(run)
+        for errors, count in [(each["errors"], each["count"])]
     ]
     return Table(["weights", "task", "test scenes", "errors", "accuracy"], rows)
 
 
 def generated_files(checkout: Path) -> dict[Path, str]:
-    entries = {entry.name: entry for entry in find_entries([checkout / "records"])}
-    experiments = {
-        prefix: [entries[name] for name in sorted(entries, key=number_order) if name.startswith(prefix)]
-        for prefix in _EXPERIMENTS
-    }
-    ranked = [each for name, each in entries.items() if each.task[0].isdigit() and not name.startswith(_EXPERIMENTS)]
+    folders = {path.parent for path in checkout.glob("records/*/seed-*") if path.parent.name not in _UNLISTED}
+    entries = find_entries(sorted(folders, key=lambda folder: number_order(folder.name)))
+    main = [entry for entry in entries if not entry.name.startswith(_EXPERIMENTS)]
+    ranked = [entry for entry in main if entry.task[0].isdigit()]
     ranked.sort(key=lambda entry: (entry.track != "strict", -int(entry.task.split("-")[0]), entry.name))
-    others = [entry for entry in entries.values() if not entry.task[0].isdigit()]
-    headlines = [
-        [*(COLUMNS[column](entries[name]) for column in _BRIEF), _in_the_paper(entries[name])] for name in _HEADLINES
-    ]
+    others = [entry for entry in main if not entry.task[0].isdigit()]
     scores = json.loads((checkout / "records" / "evaluations.json").read_bytes())
     tables = {
-        "headlines": Table([*_BRIEF, "the paper (strict)"], headlines),
-        "leaderboard": results_table(ranked, [column for column in COLUMNS if column != "model"], NOTE),
-        **{prefix: results_table(group, _PLAIN, "") for prefix, group in experiments.items()},
-        "other-tasks": results_table(others, _PLAIN, ""),
+        "headlines": _headlines([entry for name in _HEADLINES for entry in main if entry.name == name]),
+        "leaderboard": _table(ranked, (*_BRIEF, "test accuracy")),
+        "costs": results_table(ranked, _COSTS, ""),
+        **{name: _table([each for each in entries if each.name.startswith(name)], _PLAIN) for name in _EXPERIMENTS},
+        "other-tasks": _table(others, _PLAIN),
         "pretrained": _evaluations(scores, "pretrained"),
         "further-scenes": _evaluations(scores, "records/7-7-strict"),
     }
@@ -68,8 +84,8 @@ def generated_files(checkout: Path) -> dict[Path, str]:
         page: _BETWEEN_MARKS.sub(lambda mark: mark[1] + tables[mark[2]].markdown() + mark[3], page.read_text("utf-8"))
         for page in (checkout / "README.md", *sorted(checkout.glob("docs/*.md")))
     }
-    finished = [entry for entry in ranked + others if entry.results]
-    ours = results_table(finished, ("entry", *_BRIEF, "samples to solved"))
+    finished = [entry for entry in ranked + others if entry.results and entry.is_standard]
+    ours = results_table(finished, (*_BRIEF, "samples to solved", "hardware"))
     summary = json.dumps({"header": ours.header, "rows": ours.rows}, indent=1) + "\n"
     return files | {checkout / "src" / "allpairs" / "reporting" / RECORDS.name: summary}
 

@@ -1,17 +1,15 @@
 """Runs as read from their folders, and entries: the runs that differ only in their seed."""
 
-import json
 import math
-import os
-from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from allpairs.errors import AllPairsError
+from allpairs import tasks
+from allpairs.quantities import exact_count
 from allpairs.runs.config import Config
-from allpairs.runs.folder import CONFIG, FAILURE, RunFolder
+from allpairs.runs.folder import CONFIG, RunFolder
 
 
 @dataclass(frozen=True)
@@ -29,6 +27,14 @@ class Run:
             return cls(folder, failure=folder.failure())
         result = folder.result()
         return cls(folder, folder.config(), result, tuple(folder.metrics()), None if result else folder.failure())
+
+    @property
+    def seed(self) -> float:
+        return self.config.request.seed if self.config else math.inf
+
+    @property
+    def under_way(self) -> bool:
+        return self.result is None and self.failure is None
 
     @property
     def solved(self) -> bool:
@@ -54,21 +60,44 @@ class Entry:
         return [run.result for run in self.runs if run.result]
 
     @property
+    def ended(self) -> list[Run]:
+        """Finished or failed. A run under way is neither a hit nor a miss."""
+        return [run for run in self.runs if not run.under_way]
+
+    @property
     def task(self) -> str:
-        return self.config.request.task if self.config else ""
+        """With whatever departs from the standard task, so that it equals a task's name only if nothing does."""
+        return ", ".join([self.config.request.task, *departures(self.config)]) if self.config else ""
+
+    @property
+    def is_standard(self) -> bool:
+        return self.config is not None and not departures(self.config)
 
     @property
     def track(self) -> str:
         if self.config is None:
             return ""
         tracks = sorted({result["track"] for result in self.results}) or [self.config.track()]
-        unofficial = any(not result["official"] for result in self.results)
+        unofficial = any(not run.result["official"] for run in self.runs if run.result) or (
+            not self.results and self.config.request.eval_samples is not None
+        )
         return ", ".join(tracks + ["self-reported"] * self.config.self_reported + ["unofficial"] * unofficial)
 
     @property
     def is_solved(self) -> bool:
         """By more than half of the seeds, so that the median cost is finite."""
         return 2 * sum(run.solved for run in self.runs) > len(self.runs)
+
+
+def departures(config: Config) -> list[str]:
+    """How a run's task differs from the standard task of its name."""
+    request = config.request
+    found = [f"user's {kind} {request.code[kind][:6]}" for kind in ("task", "data") if kind in request.code]
+    if config.builtin_task and request.size != tasks.task(request.task).size:
+        found.append(f"{request.size} pixels")
+    if request.train_set is not None:
+        found.append(f"fixed set of {exact_count(request.train_set)}")
+    return found
 
 
 def quartiles(values: Iterable[float]) -> list[float]:
@@ -81,45 +110,3 @@ def _quantile(ordered: list[float], share: float) -> float:
     place = (len(ordered) - 1) * share
     below, above = ordered[math.floor(place)], ordered[math.ceil(place)]
     return above if math.isinf(above) else below + (above - below) * (place % 1)
-
-
-def find_runs(root: Path) -> list[Run]:
-    if not root.is_dir():
-        raise AllPairsError(f"{root} is not a folder")
-    paths = sorted(Path(folder) for folder, _, files in os.walk(root) if CONFIG in files or FAILURE in files)
-    if not paths:
-        raise AllPairsError(f"there is no run in {root}")
-    return [Run.read(path) for path in paths]
-
-
-def find_entries(roots: Iterable[Path]) -> list[Entry]:
-    runs = {run.folder.path.resolve(): run for root in roots for run in find_runs(root)}
-    groups: dict[tuple[Path, str | None], list[Run]] = defaultdict(list)
-    for path, run in runs.items():
-        setting = (
-            None
-            if run.config is None
-            else json.dumps(asdict(replace(run.config, request=replace(run.config.request, seed=0))))
-        )
-        groups[path.parent, setting].append(run)
-    for parent, setting in list(groups):  # a seed that never began belongs with its siblings
-        siblings = [key for key in groups if key[0] == parent and key[1]]
-        if setting is None and len(siblings) == 1 and all(_is_seed(run) for run in groups[parent, None]):
-            groups[siblings[0]] += groups.pop((parent, None))
-    return [Entry(_name(group), sorted(group, key=_seed)) for group in groups.values()]
-
-
-def _is_seed(run: Run) -> bool:
-    return run.folder.path.resolve().name.startswith("seed-")
-
-
-def _seed(run: Run) -> float:
-    return run.config.request.seed if run.config else math.inf
-
-
-def _name(runs: list[Run]) -> str:
-    paths = [run.folder.path.resolve() for run in runs]
-    if all(map(_is_seed, runs)):
-        return paths[0].parent.name
-    shared = os.path.commonprefix([path.name for path in paths])  # noqa: RUF071 (of names, not paths)
-    return paths[0].name if len(paths) == 1 else shared.removesuffix("seed-").rstrip("_-") or paths[0].parent.name

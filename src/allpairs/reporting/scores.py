@@ -1,10 +1,12 @@
 """An entry's figures, in words."""
 
+import json
 import math
 import statistics
 from collections.abc import Callable, Sequence
+from typing import Any
 
-from allpairs.quantities import rough_count
+from allpairs.quantities import rough_count, rough_duration
 from allpairs.reporting.runs import Entry, Run, quartiles
 from allpairs.reporting.tables import Table
 from allpairs.runs.metrics import exact_interval
@@ -38,25 +40,41 @@ def errors_by_seed(entry: Entry) -> str:
 
 
 def solved_count(entry: Entry) -> str:
-    return f"{sum(run.solved for run in entry.runs)} of {len(entry.runs)}"
+    ended, under_way = len(entry.ended), len(entry.runs) - len(entry.ended)
+    parts = [f"{sum(run.solved for run in entry.runs)} of {ended}"] * bool(ended)
+    return ", ".join(parts + [f"{under_way} under way"] * bool(under_way))
 
 
-def _figure(value: float) -> str:
-    return "∞" if math.isinf(value) else rough_count(value)
+def _with_options(name: str, options: dict[str, Any]) -> str:
+    values = {key: json.dumps(value, separators=(",", ":"), ensure_ascii=False) for key, value in options.items()}
+    return ", ".join([name, *(f"{key}={text if len(text) < 20 else '…'}" for key, text in values.items())])
 
 
-def cost(key: str) -> Callable[[Entry], str]:
+def _model(entry: Entry) -> str:
+    return _with_options(entry.config.request.model, entry.config.request.model_options) if entry.config else ""
+
+
+def _recipe(entry: Entry) -> str:
+    return _with_options(entry.config.recipe_name, entry.config.request.recipe_options) if entry.config else ""
+
+
+def cost(key: str, form: Callable[[float], str] = rough_count) -> Callable[[Entry], str]:
     def cell(entry: Entry) -> str:
-        low, median, high = map(_figure, quartiles(run.cost(key) for run in entry.runs))
+        if not entry.ended:
+            return ""
+        costs = quartiles(run.cost(key) for run in entry.ended)
+        low, median, high = ("∞" if math.isinf(each) else form(each) for each in costs)
         return median if low == high else f"{median} ({low}–{high})"
 
     return cell
 
 
-def typical(key: str, choose: Callable[[list[float]], float] = statistics.median) -> Callable[[Entry], str]:
+def typical(
+    key: str, choose: Callable[[list[float]], float] = statistics.median, form: Callable[[float], str] = rough_count
+) -> Callable[[Entry], str]:
     def cell(entry: Entry) -> str:
         values = [result[key] for result in entry.results if result.get(key) is not None]
-        return _figure(choose(values)) if values else ""
+        return form(choose(values)) if values else ""
 
     return cell
 
@@ -65,7 +83,8 @@ COLUMNS: dict[str, Callable[[Entry], str]] = {
     "entry": lambda entry: entry.name,
     "task": lambda entry: entry.task,
     "track": lambda entry: entry.track,
-    "model": lambda entry: entry.config.request.model if entry.config else "",
+    "model": _model,
+    "recipe": _recipe,
     "parameters": typical("parameters"),
     "samples": typical("samples"),
     "seconds": typical("train_seconds"),
@@ -79,11 +98,18 @@ COLUMNS: dict[str, Callable[[Entry], str]] = {
     "seconds to solved": cost("seconds_to_solved"),
     "hardware": lambda entry: "; ".join(sorted({result["device"] for result in entry.results})),
 }
+# For the docs, which give durations with their unit.
+DURATIONS = {
+    "time": typical("train_seconds", form=rough_duration),
+    "time to 99%": cost("seconds_to_99", rough_duration),
+    "time to solved": cost("seconds_to_solved", rough_duration),
+    "start-up time": typical("startup_seconds", max, rough_duration),
+}
 NOTE = (
-    "Accuracy is the middle seed's, with its exact 95% interval. Costs are medians with quartiles; ∞ is a miss. "
-    "Solved is at most one error in 2,000 test scenes."
+    "Accuracy is the middle seed's, with its exact 95% interval. Costs are medians with quartiles, over the seeds that "
+    "have ended; ∞ is a miss. Solved is at most one error in 2,000 test scenes."
 )
 
 
 def results_table(entries: Sequence[Entry], columns: Sequence[str] = tuple(COLUMNS), note: str = NOTE) -> Table:
-    return Table(columns, [[COLUMNS[column](entry) for column in columns] for entry in entries], note)
+    return Table(columns, [[(COLUMNS | DURATIONS)[column](entry) for column in columns] for entry in entries], note)

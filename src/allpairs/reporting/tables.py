@@ -22,6 +22,10 @@ def one_line(text: str) -> str:
     return "".join(character if character.isprintable() else " " for character in text)
 
 
+def _markdown(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", text)
+
+
 @dataclass(frozen=True)
 class Table:
     header: Sequence[str]
@@ -32,9 +36,9 @@ class Table:
         return [[one_line(cell) for cell in row] for row in (self.header, *self.rows)]
 
     def markdown(self) -> str:
-        header, *rows = ([re.sub(r"([\\`*_\[\]<>|&$~])", r"\\\1", cell) for cell in row] for row in self._lines())
+        header, *rows = (list(map(_markdown, row)) for row in self._lines())
         lines = [f"| {' | '.join(row)} |\n" for row in (header, ["---"] * len(header), *rows)]
-        return "".join(lines) + (f"\n{self.note}\n" if self.note else "")
+        return "".join(lines) + (f"\n{_markdown(one_line(self.note))}\n" if self.note else "")
 
     def csv(self) -> str:
         """A spreadsheet would run a cell that starts like a formula, so such a cell gets an apostrophe."""
@@ -65,7 +69,7 @@ class Table:
         lines = self._lines()
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in lines]
-        return "\n".join(rows + [self.note] * bool(self.note))
+        return "\n".join(rows + [one_line(self.note)] * bool(self.note))
 
     def save(self, folder: Path, name: str) -> None:
         for suffix, text in zip(SUFFIXES, (self.markdown(), self.csv(), self.latex()), strict=True):

@@ -1,6 +1,7 @@
 """Scoring any predictor on held-out scenes, and finding out where it goes wrong. NumPy only."""
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +34,7 @@ class Score:
     errors: int
     pairs: list[dict[str, Any]]  # for each pair of odd types: its false scenes, and the errors among them
     mistakes: list[dict[str, Any]]  # the most confident ones
+    classes: list[dict[str, int]]  # for each label: its scenes, and the errors among them
 
     @property
     def accuracy(self) -> float:
@@ -63,12 +65,15 @@ def score(predict: Predictor, batches: Iterable[Batch], task: Task | None, enoug
     names = task.type_names if task is not None and task.pairs_up else ()
     scenes_by_pair, errors_by_pair = np.zeros((2, len(names), len(names)), np.int64)
     mistakes: list[dict[str, Any]] = []
+    scenes_by_label, errors_by_label = Counter[int](), Counter[int]()
     count = errors = 0
     for batch in batches:
         logits = predict(batch.images)
         if not np.isfinite(logits).all():
             raise AllPairsError("the model's output is not finite")
         wrong = logits.argmax(axis=1) != batch.labels
+        scenes_by_label.update(batch.labels.tolist())
+        errors_by_label.update(batch.labels[wrong].tolist())
         if task is not None and names:
             odd = task.type_counts(batch.types) % 2
             scenes_by_pair += odd.T @ odd
@@ -82,7 +87,9 @@ def score(predict: Predictor, batches: Iterable[Batch], task: Task | None, enoug
         {"types": [names[a], names[b]], "scenes": int(scenes_by_pair[a, b]), "errors": int(errors_by_pair[a, b])}
         for a, b in itertools.combinations(range(len(names)), 2)
     ]
-    return Score(count, errors, pairs, mistakes)
+    labels = range(max([1, *scenes_by_label]) + 1)
+    classes = [{"scenes": scenes_by_label[label], "errors": errors_by_label[label]} for label in labels]
+    return Score(count, errors, pairs, mistakes, classes)
 
 
 def _most_confident(logits: np.ndarray, rows: np.ndarray, first_index: int) -> list[dict[str, Any]]:
