@@ -16,7 +16,8 @@ from timing import best_rate
 from torch.utils.data import DataLoader
 
 import allpairs
-from allpairs.evaluation.evaluate import TrainedModel
+from allpairs.evaluation.predict import predict
+from allpairs.evaluation.trained import TrainedModel
 from allpairs.hardware import processor_name
 from allpairs.io.export import Export
 from allpairs.io.images import image_paths
@@ -86,7 +87,7 @@ def inference(scratch):
         with torch.no_grad():
             forward = best_rate(partial(trained.module, images), 64)
         yield "evaluate", on, 5000 / timed(trained.score_task, task, 5000), forward
-        answers = trained.classify(image_paths(scratch / "files"))
+        answers = predict(trained, image_paths(scratch / "files"))
         yield "predict 10,000 files", on, 10_000 / timed(list, answers), forward
 
 

@@ -1,6 +1,6 @@
-"""A finished model at work: scores on tasks and on users' files, predictions, and checks of a result."""
+"""A model's score on a task or on a user's files, with how often it is unsure."""
 
-import itertools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -9,126 +9,147 @@ import numpy as np
 import torch
 
 from allpairs import tasks
-from allpairs.data.tensors import pick_device
 from allpairs.errors import AllPairsError
-from allpairs.evaluation.inference import predictor
-from allpairs.evaluation.load import load
-from allpairs.evaluation.reader import Reader
-from allpairs.io.images import LABELS_FILE, image_paths
-from allpairs.io.labels import read_labels
+from allpairs.evaluation.reader import Scene, in_batches
+from allpairs.evaluation.scope import builtin_or_none
+from allpairs.evaluation.trained import TrainedModel
+from allpairs.io.folders import labelled_paths
 from allpairs.limits import MAX_SCENES
-from allpairs.models import Factory, count_parameters
+from allpairs.models import Factory
 from allpairs.quantities import parse_count
-from allpairs.runs.folder import RunFolder
-from allpairs.runs.metrics import Score, chunk_length, exact_interval, held_out, probabilities, score
-from allpairs.runs.recorder import outcome
-from allpairs.tasks import Batch, Task
-from allpairs.user_code import describe_failure
+from allpairs.runs.metrics import exact_interval, held_out, score_logits
+from allpairs.tasks import AllPairs, Batch, Task
+from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
 
-
-class TrainedModel:
-    def __init__(
-        self,
-        run: str | Path,
-        model: str | Factory | None = None,
-        device: str | torch.device = "auto",
-        data_dir: str | Path | None = None,
-    ) -> None:
-        self.folder, self.data_dir, device = RunFolder.named(run), data_dir, pick_device(device)
-        self.config = self.folder.config()
-        self.task = self.config.task(data_dir)
-        self.module = load(run, model).to(device)
-        if "model" not in self.config.request.code:
-            self.module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._predict = predictor(self.module, device)
-        known_types = max(len(task.type_names) for stage in self.config.stage_tasks() for task in stage)
-        self.reader = Reader(self.task, known_types)
-
-    def logits(self, images: np.ndarray) -> np.ndarray:
-        try:
-            return self._predict(images)
-        except (RuntimeError, AssertionError, ValueError) as error:
-            if images.shape[1:] == self.task.image_shape:
-                raise
-            shape = f"{images.shape[-1]}×{images.shape[-2]}"
-            raise AllPairsError(
-                f"the model was built for {self.task.size} pixels and cannot take {shape} ({describe_failure(error)})"
-            ) from error
-
-    def score_task(self, task: Task, count: int | None = None, split: str = "test", start: int = 0) -> Score:
-        self.reader.check_task(task, task.name)
-        count = count or self.config.held_out_length(task, split)
-        return score(self.logits, held_out(task, split, count, start), task)
-
-    def score_files(self, data: Path, csv: Path | None) -> Score:
-        if not data.exists():
-            raise AllPairsError(f"{data} does not exist")
-        if not data.is_dir():
-            if csv is not None:
-                raise AllPairsError("--csv goes with a folder of images; an .npz holds its own labels")
-            batch, task = self.reader.archive(data)
-            step = chunk_length(batch.images[0].size)
-            return score(self.logits, (batch.rows(slice(n, n + step)) for n in range(0, len(batch), step)), task)
-        if not (paths := image_paths(data)):
-            raise AllPairsError(f"{data} holds no images")
-        if csv is None and not (data / LABELS_FILE).exists():
-            raise AllPairsError(f"{data} has no {LABELS_FILE}; name the file of labels with --csv")
-        labels = iter(read_labels(csv or data / LABELS_FILE, paths, self.task.classes))
-        batches = (
-            Batch(images, np.fromiter(labels, np.int64, len(images)), *np.empty((2, len(images), 0)))
-            for images in self._decoded(paths)
-        )
-        return score(self.logits, batches, None)
-
-    def classify(self, paths: list[Path]) -> Iterator[np.ndarray]:
-        """The probability of each class, image by image."""
-        for images in self._decoded(paths):
-            yield from probabilities(self.logits(images))
-
-    def _decoded(self, paths: Iterable[Path]) -> Iterator[np.ndarray]:
-        for shape, alike in itertools.groupby(map(self.reader.image, paths), key=np.shape):
-            while chunk := list(itertools.islice(alike, chunk_length(int(np.prod(shape))))):
-                yield np.stack(chunk)
+Labelled = Iterable[tuple[list[Scene], Batch]]  # the batch gives the labels and types
 
 
 def evaluate(
     run: str | Path,
-    task: str | Task | None = None,
+    task: str | Path | Task | None = None,
     *,
     size: int | None = None,
     samples: int | str | None = None,
-    start: int | str = 0,
-    split: str = "test",
+    start: int | str | None = None,
+    split: str | None = None,
     data: str | Path | None = None,
     csv: str | Path | None = None,
+    label_column: str | int | None = None,
     model: str | Factory | None = None,
     device: str | torch.device = "auto",
     data_dir: str | Path | None = None,
 ) -> dict[str, Any]:
-    """Score a run's model, or "pretrained": on its own test set, on another task's, or on files."""
-    if data is not None and not (task is size is samples is None):
-        raise AllPairsError("--data brings its own scenes, so it cannot go with --task, --size or --eval-samples")
-    if csv is not None and data is None:
-        raise AllPairsError("--csv needs --data, the folder of images")
-    count = None if samples is None else parse_count(samples, "the number of evaluation samples", high=MAX_SCENES)
-    trained = TrainedModel(run, model, device, data_dir)
+    """Score a run's model, or "pretrained": on its own test set, on another task's, or on files.
+
+    Unsure scenes are scored like any other. `outside_training` is None if files do not say what task they are of.
+    """
     if data is not None:
-        scored, source = trained.score_files(Path(data), None if csv is None else Path(csv)), {"data": str(data)}
+        unused = {"task": task, "size": size, "eval-samples": samples, "start": start, "split": split}
+        if given := [flag for flag, value in (unused | {"data-dir": data_dir}).items() if value is not None]:
+            raise AllPairsError(f"--data brings its own scenes, so it cannot go with --{given[0]}")
+        trained, path = TrainedModel(run, model, device), Path(data).expanduser()
+        return {"data": str(data), **_on_files(trained, path, csv and Path(csv).expanduser(), label_column)}
+    if task is None and (csv, label_column) != (None, None):
+        raise AllPairsError(f"--{'label-column' if csv is None else 'csv'} needs --data, the folder of images")
+    count = None if samples is None else parse_count(samples, "the number of evaluation samples", high=MAX_SCENES)
+    first, split = parse_count(start or 0, "the first index", low=0), "test" if split is None else split
+    chosen = None if task is None else tasks.task(task, size, data_dir, csv=csv, label_column=label_column)
+    trained = TrainedModel(run, model, device)
+    if chosen is None:
+        chosen = tasks.task(trained.config.task(data_dir), size)
+        outside = trained.scope.other_task(chosen.name) or trained.scope.other_size(chosen.image_shape)
     else:
-        chosen = tasks.task(trained.task if task is None else task, size, data_dir)
-        scored = trained.score_task(chosen, count, split, parse_count(start, "the first index", low=0))
-        source = {"task": chosen.name, "size": chosen.size, "split": split}  # type: ignore[dict-item]
-    figures = {"accuracy": scored.accuracy, "errors": scored.errors, "count": scored.count}
-    return {**source, **figures, "interval": exact_interval(scored.errors, scored.count), "pairs": scored.pairs}
+        outside = _outside_training(trained, chosen)
+    scored = _on_task(trained, chosen, split, count, first, outside)
+    return {"task": chosen.name, "size": chosen.size, "split": split, **scored}
 
 
-def verify(
-    run: str | Path, model: str | Factory | None = None, device: str = "auto", data_dir: Path | None = None
-) -> dict[str, tuple[Any, Any]]:
-    """For each figure of result.json that follows from the weights, the curve and the recipe: (stated, recomputed)."""
-    trained = TrainedModel(run, model, device, data_dir)
-    if (stated := trained.folder.result()) is None or not (points := trained.folder.metrics()):
-        raise AllPairsError(f"{run} holds no finished result to verify")
-    recomputed = outcome(trained.config, trained.task, points, trained.score_task(trained.task))
-    recomputed["parameters"] = count_parameters(trained.module)
-    return {key: (stated.get(key), value) for key, value in recomputed.items()}
+def _outside_training(trained: TrainedModel, task: Task) -> str:
+    own, scope = trained.task, trained.scope
+    if (task.channels, task.classes) != (own.channels, own.classes):
+        raise AllPairsError(
+            f"the model was trained for {own.name}, so it cannot score {task.name}, "
+            f"which has other {'channels' if task.classes == own.classes else 'classes'}"
+        )
+    if trained.config.builtin_task and tasks.is_builtin(task):
+        return scope.other_task(task.name) or scope.other_size(task.image_shape)
+    try:
+        trained.config.task(given=task)
+    except AllPairsError as error:
+        return str(error)
+    return scope.other_size(task.image_shape)
+
+
+def _on_task(
+    trained: TrainedModel, task: Task, split: str, count: int | None, start: int, outside: str
+) -> dict[str, Any]:
+    task.batch(0, split=split)  # checks the split's name
+    length = task.length(split)
+    if length is not None and start + (count or 1) > length:
+        raise AllPairsError(f"the {split} split of {task.name} has only {length:,} scenes")
+    if count is None:
+        count = trained.config.held_out_length(task, split)
+        count = count if length is None else min(count, length - start)
+    name = None if trained.reader.from_files or not outside else task.name
+    batches = (
+        ([Scene(image, image.shape, name) for image in batch.images], batch)
+        for batch in held_out(task, split, count, start)
+    )
+    return _figures(trained, batches, task) | {"outside_training": bool(outside), "outside_reason": outside or None}
+
+
+def _on_files(trained: TrainedModel, path: Path, csv: Path | None, column: str | int | None) -> dict[str, Any]:
+    if not path.exists():
+        raise AllPairsError(f"{path} does not exist")
+    scope, types, typed_task, reasons, names = trained.scope, None, None, {}, set()
+    if path.is_dir():
+        paths, labels = labelled_paths(path, csv, trained.task.classes, column)
+        scenes: Iterable[Scene] = map(trained.reader.file, paths)
+    elif (csv, column) != (None, None):
+        raise AllPairsError("--csv and --label-column go with a folder of images; an .npz holds its own labels")
+    else:
+        scenes, (_, labels, types, origin) = trained.reader.archive(path)
+        noted = builtin_or_none(str(origin["task"])) if origin else trained.task
+        if types is not None and isinstance(noted, AllPairs) and types.max(initial=0) < len(SYMBOL_NAMES):
+            typed_task = noted.with_changes(alphabet=max(noted.alphabet, int(types.max(initial=0)) + 1))
+            if origin is None and (reason := scope.other_symbols(typed_task.name)):
+                scenes = (scene._replace(noted_task=typed_task.name) for scene in scenes)
+                reasons[reason] = None
+
+    def batches() -> Iterator[tuple[list[Scene], Batch]]:
+        done = 0
+        for batch in in_batches(scenes):
+            rows, done = slice(done, done + len(batch)), done + len(batch)
+            for name, shape in dict.fromkeys((scene.noted_task, scene.shape) for scene in batch):
+                names.add(name)
+                reasons[(name and scope.other_task(name)) or scope.other_size(shape)] = None
+            nothing = np.empty((len(batch), 0))
+            yield batch, Batch(nothing, labels[rows], nothing if types is None else types[rows], nothing)
+
+    figures = _figures(trained, batches(), typed_task)
+    outside = next(filter(None, reasons), None)
+    return figures | {"outside_training": True if outside else None if None in names else False, "outside_reason": outside}
+
+
+def _figures(trained: TrainedModel, batches: Labelled, task: Task | None) -> dict[str, Any]:
+    doubts, sure_errors = Counter[str](), []
+
+    def assessed() -> Iterator[tuple[np.ndarray, Batch]]:
+        for scenes, batch in batches:
+            logits, reasons = trained.assess(scenes)
+            doubts.update(filter(None, reasons))
+            sure_errors.append(np.count_nonzero((logits.argmax(1) != batch.labels) & (np.array(reasons) == "")))
+            yield logits, batch
+
+    scored = score_logits(assessed(), task)
+    return {
+        "accuracy": scored.accuracy,
+        "errors": scored.errors,
+        "count": scored.count,
+        "interval": exact_interval(scored.errors, scored.count),
+        "pairs": scored.pairs,
+        "classes": scored.classes,
+        "unsure": doubts.total() / scored.count,
+        "unsure_reasons": dict(doubts.most_common()),
+        "sure_errors": int(sum(sure_errors)),
+    }

@@ -1,70 +1,105 @@
-"""Reading users' files for a model, and refusing what that model would get confidently wrong."""
+"""Users' files as batches of scenes for one model."""
 
-from dataclasses import dataclass, field
+import itertools
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from allpairs import tasks
 from allpairs.errors import AllPairsError
-from allpairs.io.archives import read_archive
-from allpairs.io.haze import MOST_BACKGROUND, without_haze
+from allpairs.io.archives import Archive, read_archive
+from allpairs.io.haze import MOST_BACKGROUND, is_noisy, without_haze
 from allpairs.io.images import read_image
-from allpairs.io.origin import Origin
-from allpairs.tasks import Batch, Task
+from allpairs.runs.config import Config
+from allpairs.runs.metrics import chunk_length
+from allpairs.tasks import Task
 
 _LEAST_INK, _LEAST_SIDE = 160, 8
+
+
+class Scene(NamedTuple):
+    image: np.ndarray  # as the model gets it
+    shape: tuple[int, ...]  # before any padding
+    noted_task: str | None = None  # by the note in our own exports
+    lossy: bool = False  # whether haze was removed
 
 
 @dataclass(frozen=True)
 class Reader:
     task: Task  # that the model was trained for
-    known_types: int
-    _accepted_origins: set[str] = field(default_factory=set)
+    drawn: bool  # the task is built in, with white symbols on black
+    from_files: bool = False  # it is a user's data, whose images were padded to one square
 
-    def check_task(self, other: Task, source: object) -> None:
-        if type(other) is not type(self.task) or (other.name != self.task.name and not other.pairs_up):
-            raise AllPairsError(f"the model was trained for {self.task.name}, so it cannot score {source}")
-        self._check_types(len(other.type_names), source)
+    @classmethod
+    def of(cls, config: Config) -> "Reader":
+        task = config.task()
+        return cls(task, config.builtin_task and task.objects > 0, "data" in config.request.code)
 
-    def _check_types(self, types: int, source: object) -> None:
-        if types > self.known_types:
-            raise AllPairsError(f"{source} has {types} types, but the model saw only the first {self.known_types}")
+    def scene(self, image: np.ndarray, noted_task: str | None = None) -> Scene:
+        """Undoes what can be undone for certain: an exact enlargement, and haze."""
+        size = self.task.size
+        if self.from_files:  # the model knows no task by name
+            if max(image.shape[-2:]) > size:
+                return Scene(image, image.shape)
+            padded = np.zeros(self.task.image_shape, np.uint8)
+            padded[..., : image.shape[-2], : image.shape[-1]] = image
+            return Scene(padded, padded.shape if size in image.shape[-2:] else image.shape)
+        if not self.drawn:
+            return Scene(image, image.shape, noted_task)
+        if self.task.pairs_up and image.shape != self.task.image_shape:
+            image = _without_enlargement(image)
+        cleaned = without_haze(image)
+        return Scene(cleaned, image.shape, noted_task, cleaned is not image)
 
-    def _check_origin(self, origin: Origin, path: Path) -> Task:
-        self.check_task(task := tasks.task(origin["task"]), f"{path} (task {origin['task']})")
-        return task
-
-    def _check_not_tiny(self, sides: tuple[int, ...], path: Path) -> None:
-        if min(sides) < min(_LEAST_SIDE, self.task.size):
-            raise AllPairsError(f"{path} has a side of {min(sides)} pixels; the least is {_LEAST_SIDE}")
-
-    def _check_ink(self, image: np.ndarray, source: object) -> None:
-        if self.task.objects and np.count_nonzero(image > MOST_BACKGROUND) > image.size // 2:
-            raise AllPairsError(f"{source} has a light background; symbols must be white on black, so invert it")
-        if self.task.objects and image.max() < _LEAST_INK:
-            raise AllPairsError(
-                f"{source} is blank or dim (brightest {image.max()} of 255); symbols must be white on black"
-            )
-
-    def image(self, path: Path) -> np.ndarray:
+    def file(self, path: Path) -> Scene:
         image, origin = read_image(path, self.task.channels)
-        self._check_not_tiny(image.shape[-2:], path)
-        if origin is not None and str(origin) not in self._accepted_origins:
-            self._check_origin(origin, path)
-            self._accepted_origins.add(str(origin))
-        self._check_ink(image, path)
-        return without_haze(image, path) if self.task.objects else image
+        self._check_not_tiny(image.shape, path)
+        return self.scene(image, origin and str(origin["task"]))
 
-    def archive(self, path: Path) -> tuple[Batch, Task | None]:
-        """The scenes of an .npz, and the task that names their types if it has any."""
-        images, labels, types, origin = read_archive(path, self.task.channels, self.task.classes)
-        task = self.task if origin is None else self._check_origin(origin, path)
-        self._check_not_tiny(images.shape[-2:], path)
-        for index, image in enumerate(images):
-            self._check_ink(image, f"image {index} of {path}")
-        nothing = np.empty((len(images), 0))
-        if types is None or not task.pairs_up:
-            return Batch(images, labels, nothing, nothing), None
-        self._check_types(int(types.max(initial=0)) + 1, path)
-        return Batch(images, labels, types, nothing), task
+    def archive(self, path: Path) -> tuple[Iterator[Scene], Archive]:
+        archive = read_archive(path, self.task.channels, self.task.classes)
+        self._check_not_tiny(archive.images.shape, path)
+        return (self.scene(image, archive.origin and str(archive.origin["task"])) for image in archive.images), archive
+
+    def _check_not_tiny(self, shape: tuple[int, ...], path: Path) -> None:
+        if (side := min(shape[-2:])) < min(_LEAST_SIDE, self.task.size) and not self.from_files:
+            raise AllPairsError(f"{path} has a side of {side} pixels; the least is {_LEAST_SIDE}")
+
+    def refuse_blank_or_inverted(self, image: np.ndarray, path: Path) -> None:
+        if not self.drawn:
+            return
+        if image.max() <= MOST_BACKGROUND:
+            raise AllPairsError(
+                f"{path} is blank or dim (brightest {image.max()} of 255); symbols must be white on black"
+            )
+        white = np.count_nonzero(image >= 255 - MOST_BACKGROUND)
+        # A white border can be most of an image too, but around a canvas that is mostly black.
+        if 2 * white > image.size and 2 * np.count_nonzero(image <= MOST_BACKGROUND) < image.size - white:
+            raise AllPairsError(f"{path} has a light background; symbols must be white on black, so invert it")
+
+    def flaw(self, image: np.ndarray) -> str:
+        """How the image is plainly unlike a drawn scene, or ""."""
+        if not self.drawn:
+            return ""
+        if 2 * np.count_nonzero(image > MOST_BACKGROUND) > image.size:
+            return "the background is not black"
+        if image.max() < _LEAST_INK:
+            return "the symbols are dim"
+        return "the image is noisy or blurred" if is_noisy(image) else ""
+
+
+def _without_enlargement(image: np.ndarray) -> np.ndarray:
+    """No drawn scene consists of uniform square blocks."""
+    factor = np.gcd.reduce([*image.shape, *1 + np.flatnonzero((image[1:] != image[:-1]).any(1))])
+    if factor > 1:
+        factor = np.gcd.reduce([factor, *1 + np.flatnonzero((image[:, 1:] != image[:, :-1]).any(0))])
+    return image[::factor, ::factor].copy() if 1 < factor <= min(image.shape) // _LEAST_SIDE else image
+
+
+def in_batches(scenes: Iterable[Scene]) -> Iterator[list[Scene]]:
+    """In order, each of one shape."""
+    for shape, alike in itertools.groupby(scenes, key=lambda scene: scene.image.shape):
+        while batch := list(itertools.islice(alike, chunk_length(int(np.prod(shape))))):
+            yield batch

@@ -5,7 +5,6 @@ Counting models add up whatever is not black, so haze that the eye can hardly se
 
 import numpy as np
 
-from allpairs.errors import AllPairsError
 from allpairs.kernels.jit import kernel
 
 MOST_BACKGROUND = 16
@@ -32,10 +31,14 @@ def _surroundings_of_strokes(image: np.ndarray) -> tuple[np.ndarray, int, int]:
     return near[1:-1, 1:-1], strays, specks
 
 
-def without_haze(image: np.ndarray, source: object) -> np.ndarray:
-    """A clean scene comes back as it is."""
+def is_noisy(image: np.ndarray) -> bool:
+    """Whether too much lies away from the strokes, and is too bright, to be taken for haze."""
+    near, _, specks = _surroundings_of_strokes(image)
+    return bool(specks > _MOST_STRAYS * np.count_nonzero(near))
+
+
+def without_haze(image: np.ndarray) -> np.ndarray:
+    """A clean scene comes back as it is, and so does a noisy one."""
     near, strays, specks = _surroundings_of_strokes(image)
-    most = _MOST_STRAYS * np.count_nonzero(near)
-    if specks > most:
-        raise AllPairsError(f"{source} is too noisy or blurred; save it as PNG, or as JPEG of quality 75 or more")
-    return image * (near & (image > MOST_BACKGROUND)) if strays > most else image
+    hazy = specks <= _MOST_STRAYS * np.count_nonzero(near) < strays
+    return image * (near & (image > MOST_BACKGROUND)) if hazy else image

@@ -62,13 +62,18 @@ def held_out(task: Task, split: str, count: int, start: int = 0) -> Iterator[Bat
 
 def score(predict: Predictor, batches: Iterable[Batch], task: Task | None, enough_errors: int | None = None) -> Score:
     """`task` names the types of the batches, if they have any. Past `enough_errors`, the rest is not scored."""
+    return score_logits(((predict(batch.images), batch) for batch in batches), task, enough_errors)
+
+
+def score_logits(
+    batches: Iterable[tuple[np.ndarray, Batch]], task: Task | None, enough_errors: int | None = None
+) -> Score:
     names = task.type_names if task is not None and task.pairs_up else ()
     scenes_by_pair, errors_by_pair = np.zeros((2, len(names), len(names)), np.int64)
     mistakes: list[dict[str, Any]] = []
     scenes_by_label, errors_by_label = Counter[int](), Counter[int]()
     count = errors = 0
-    for batch in batches:
-        logits = predict(batch.images)
+    for logits, batch in batches:
         if not np.isfinite(logits).all():
             raise AllPairsError("the model's output is not finite")
         wrong = logits.argmax(axis=1) != batch.labels

@@ -9,7 +9,7 @@ from typing import Any
 
 from allpairs import tasks
 from allpairs.errors import AllPairsError, whole_number
-from allpairs.evaluation.evaluate import TrainedModel
+from allpairs.evaluation.trained import TrainedModel
 from allpairs.files import claim_output_folder, safe_name, write_json
 from allpairs.limits import MAX_RUN_SEEDS
 from allpairs.models import architecture

@@ -1,0 +1,23 @@
+"""Stores the calibration behind `unsure` with the shipped and the kept weights: python records/calibrate.py.
+
+Training does this for a new run. The shipped weights serve many tasks, so their threshold is the highest that any of
+these needs. It takes minutes on a CPU.
+"""
+
+from pathlib import Path
+
+import torch
+
+import allpairs
+from allpairs.evaluation.calibration import calibrate, calibrate_run, is_calibrated, observer, save_calibration
+from allpairs.runs.folder import PRETRAINED, WEIGHTS, RunFolder
+
+CPU = torch.device("cpu")
+TASKS = [allpairs.task(f"{pairs}-{types}") for pairs in (1, 2, 3, 5, 8, 13, 18) for types in (2, 4, 9, 18)]
+
+if not is_calibrated(shipped := RunFolder(PRETRAINED)):
+    observe = observer(allpairs.load(PRETRAINED).to(memory_format=torch.channels_last), TASKS[0], CPU)
+    save_calibration(shipped, calibrate(observe, TASKS, fitted=250, judged=750))
+for weights in sorted(Path(__file__).parent.glob(f"*/seed-*/{WEIGHTS}")):
+    if not is_calibrated(folder := RunFolder(weights.parent)):
+        calibrate_run(folder, allpairs.load(folder.path), folder.config().task(), CPU)
