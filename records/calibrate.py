@@ -1,7 +1,7 @@
 """Stores the calibration behind `unsure` with the shipped and the kept weights: python records/calibrate.py.
 
-Training does this for a new run. The shipped weights serve many tasks, so their threshold is the highest that any of
-these needs. It takes minutes on a CPU.
+Training does this for a new run. The shipped weights serve many tasks, so for each alphabet their threshold is
+the highest that any number of pairs needs. It takes minutes on a CPU.
 """
 
 from pathlib import Path
@@ -13,11 +13,11 @@ from allpairs.evaluation.calibration import calibrate, calibrate_run, is_calibra
 from allpairs.runs.folder import PRETRAINED, WEIGHTS, RunFolder
 
 CPU = torch.device("cpu")
-TASKS = [allpairs.task(f"{pairs}-{types}") for pairs in (1, 2, 3, 5, 8, 13, 18) for types in (2, 4, 9, 18)]
+TASKS = [allpairs.task(f"{pairs}-{types}") for pairs in (1, 2, 3, 5, 8, 18) for types in (4, 9, 18)]
 
 if not is_calibrated(shipped := RunFolder(PRETRAINED)):
     observe = observer(allpairs.load(PRETRAINED).to(memory_format=torch.channels_last), TASKS[0], CPU)
-    save_calibration(shipped, calibrate(observe, TASKS, fitted=250, judged=750))
+    save_calibration(shipped, calibrate(observe, TASKS, fitted=400, judged=1000))
 for weights in sorted(Path(__file__).parent.glob(f"*/seed-*/{WEIGHTS}")):
     if not is_calibrated(folder := RunFolder(weights.parent)):
         calibrate_run(folder, allpairs.load(folder.path), folder.config().task(), CPU)

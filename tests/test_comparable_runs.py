@@ -102,7 +102,9 @@ def test_a_damaged_run_is_named(cli, length):
 
 
 def test_a_model_that_always_says_false_does_not_look_solved(cli):
-    run = allpairs.metered("4-4", lambda x: np.tile([1, 0], (len(x), 1)), name="no", samples=8, eval_samples=60, out="r")
+    run = allpairs.metered(
+        "4-4", lambda x: np.tile([1, 0], (len(x), 1)), name="no", samples=8, eval_samples=60, out="r"
+    )
     list(run)
     run.finish()
     cli("report", "r")

@@ -86,7 +86,7 @@ def test_the_sentence_names_merged_types_and_their_plateau():
     assert "line with angle" in sentence and "holds accuracy at 91.67%" in sentence
     assert "calls 3 of 600 true scenes false" in sentence
     assert "chance" in explanation({"pairs": pairs, "errors": 590, "count": 1200})
-    assert "too few scenes" in explanation({"pairs": [merged | {"scenes": 1, "errors": 1}], "errors": 1, "count": 9})
+    assert "too few scenes" in explanation({"pairs": [merged | {"scenes": 2, "errors": 1}], "errors": 1, "count": 9})
 
 
 def test_an_error_never_rounds_to_100_percent():

@@ -17,7 +17,7 @@ from allpairs.io.images import image_paths
 from allpairs.io.labels import read_labels
 
 BATCH = allpairs.task("4-4", 72).batch(12, split="test")
-READER = Reader(allpairs.task("4-4"), known_types=4)
+READER = Reader(allpairs.task("4-4"), drawn=True)
 GREY = Image.fromarray(BATCH.images[0])
 WHITE_INK = Image.merge("RGBA", [Image.new("L", GREY.size, 255)] * 3 + [GREY])
 IMAGES = [Path(f"{n}.png") for n in range(12)]
@@ -36,7 +36,7 @@ LABELS = BATCH.labels.tolist()
 @pytest.mark.parametrize("name", ["é a.PNG", "a.tiff"])
 def test_image_modes(picture, name):
     picture.save(name)
-    assert np.array_equal(READER.image(Path(name)), BATCH.images[0])
+    assert np.array_equal(READER.file(Path(name)).image, BATCH.images[0])
 
 
 @pytest.mark.parametrize(
@@ -47,10 +47,9 @@ def test_image_modes(picture, name):
         (Image.new("1", (3000, 9)), "2048"),
     ],
 )
-def test_images_that_would_mislead(picture, cause):
+def test_images_that_would_mislead(cli, tiny_run, picture, cause):
     picture.save("a.png")
-    with pytest.raises(AllPairsError, match=cause):
-        READER.image(Path("a.png"))
+    cli("predict", tiny_run, "a.png", fails=cause)
 
 
 @pytest.mark.parametrize(
@@ -65,15 +64,14 @@ def test_lossy_files_and_dark_grey_canvases_get_the_clean_answers(cli, suffix, q
     assert answers == [("false", "true")[label] for label in batch.labels]
 
 
-def test_heavy_compression_is_refused():
+def test_heavy_compression_gets_no_sure_answer(cli):
     GREY.save("a.jpg", quality=40)
-    with pytest.raises(AllPairsError, match="too noisy"):
-        READER.image(Path("a.jpg"))
+    assert "\tunsure\t" in cli("predict", "pretrained", "a.jpg").out
 
 
 @pytest.mark.parametrize("task", ["1-18", "7-7", "symbols", "pentomino"])
 def test_clean_scenes_have_no_haze(task):
-    assert all(without_haze(image, task) is image for image in allpairs.task(task).batch(3000).images)
+    assert all(without_haze(image) is image for image in allpairs.task(task).batch(3000).images)
 
 
 def lines(form, order=range(12), header=""):
@@ -136,7 +134,7 @@ FLOATS = BATCH.images / 255
 )
 def test_npz_forms(images):
     np.savez("a.npz", images=images, labels=BATCH.labels.astype(bool)[:, None])
-    batch, _ = READER.archive(Path("a.npz"))
+    _, batch = READER.archive(Path("a.npz"))
     assert np.array_equal(batch.images, BATCH.images) and batch.labels.tolist() == LABELS
 
 
@@ -146,12 +144,10 @@ def test_npz_forms(images):
         ({"images": FLOATS * 255}, r"outside \[0, 1\]"),
         ({"images": FLOATS - 0.5}, "outside"),
         ({"images": FLOATS * np.nan}, "outside"),
-        ({"images": 1 - FLOATS}, "light background"),
         ({"images": FLOATS.reshape(12, -1)}, "shape"),
         ({"labels": LABELS[:5]}, "5 labels"),
         ({"labels": 2 * BATCH.labels - 1}, "from 0 to 1"),
         ({"labels": np.array(LABELS, object)}, "plain arrays"),
-        ({"types": BATCH.types + 3}, "saw only the first 4"),
         ({"allpairs": json.dumps({"format_version": 2, "task": "4-4"})}, "newer allpairs"),
         ({"allpairs": "{"}, "damaged"),
     ],
@@ -176,14 +172,6 @@ def test_a_messy_folder_scores_as_its_task_does(cli):
     Image.fromarray(allpairs.task("9-18").batch(1).images[0]).save("larger.png")
     answers = [line.split("\t")[1] for line in cli("predict", "pretrained", folder, "larger.png").out.splitlines()]
     assert answers == [str(bool(label)).lower() for label in [*LABELS, *allpairs.task("9-18").batch(1).labels]]
-
-
-def test_types_that_the_model_never_saw_are_refused(cli, tiny_run):
-    cli("generate", "7-7", "--num", 3, "--dest", "pngs")
-    cli("generate", "7-7", "--num", 3, "--dest", "a.npz")
-    for arguments in (["--task", "7-7"], ["--data", "pngs"], ["--data", "a.npz"]):
-        cli("evaluate", tiny_run, *arguments, fails="saw only the first 4")
-    cli("evaluate", tiny_run, "--task", "pentomino", fails="trained for 4-4")
 
 
 def test_damaged_files_are_named(cli, tiny_run):

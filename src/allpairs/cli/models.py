@@ -1,8 +1,10 @@
 """Commands about a trained model: evaluate, predict and verify."""
 
 import json
+import sys
+from collections import defaultdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -10,19 +12,22 @@ from allpairs.cli import options
 from allpairs.errors import AllPairsError
 from allpairs.limits import MAX_SCENES, MAX_SIDE
 
-_PAIRS_LISTED = 21
+_PAIRS_LISTED, _REASONS_LISTED = 21, 4
+Csv = Annotated[Path | None, Option(help="The labels of a folder of images. Default: its labels.csv.")]
+LabelColumn = Annotated[str | None, Option(metavar="NAME|N", help="The heading or number of the column of labels.")]
 
 
 def evaluate(
     run: options.RunName,
-    task: Annotated[str | None, Option(help="Another task than the run's own.")] = None,
+    task: Annotated[str | None, Option(help="Another task than the run's own, or your own task again.")] = None,
     data: Annotated[Path | None, Option(help="FILE.npz with images and labels, or a folder of images.")] = None,
-    csv: Annotated[Path | None, Option(help="The labels of a folder. Default: DATA/labels.csv.")] = None,
+    csv: Csv = None,
+    label_column: LabelColumn = None,
     model: options.OwnModel = None,
     size: options.Size = None,
     eval_samples: options.EvalSamples = None,
-    start: options.Start = "0",
-    split: options.Split = "test",
+    start: Annotated[str | None, Option(metavar="N", help="The index of the first scene. Default: 0.")] = None,
+    split: Annotated[str | None, Option(help="train, validation or test (the default).")] = None,
     device: options.Device = "auto",
     data_dir: options.DataDir = None,
     as_json: options.AsJson = False,
@@ -30,44 +35,45 @@ def evaluate(
     """Score a trained model, and show which symbols it confuses."""
     import allpairs
     from allpairs.io.images import refuse_oversized
-    from allpairs.reporting.diagnosis import error_rate, explanation
-    from allpairs.reporting.scores import with_interval
-    from allpairs.reporting.tables import Table
 
     side, samples = options.count(size, "--size", MAX_SIDE), options.count(eval_samples, "--eval-samples", MAX_SCENES)
+    labels: dict[str, Any] = {"csv": csv, "label_column": label_column}
+    chosen: Any = task
     if data is not None and (data.is_dir() or data.suffix.lower() == ".npz"):
         refuse_oversized(data)
-    chosen = None if task is None else allpairs.task(task, side, data_dir)
-    scored = allpairs.evaluate(
-        run,
-        chosen,
-        size=side,
-        samples=samples,
-        start=start,
-        split=split,
-        data=data,
-        csv=csv,
-        model=model,
-        device=device,
-        data_dir=data_dir,
-    )
-    if as_json:
-        print(json.dumps(scored))
-        return
-    errors, count, pairs = scored["errors"], scored["count"], scored["pairs"]
-    print(f"{scored.get('task') or data}: accuracy {with_interval(errors, count)}, {errors:,} errors in {count:,}")
+    elif data is None and task is not None:  # so that a bad task is refused before torch loads
+        chosen, labels = allpairs.task(task, side, data_dir, **labels), {}
+    scenes: dict[str, Any] = {"size": side, "samples": samples, "start": start, "split": split, "data": data}
+    scored = allpairs.evaluate(run, chosen, **scenes, **labels, model=model, device=device, data_dir=data_dir)
+    print(json.dumps(scored) if as_json else _in_words(scored))
+
+
+def _in_words(scored: dict[str, Any]) -> str:
+    from allpairs.reporting.diagnosis import error_rate, explanation, true_scenes
+    from allpairs.reporting.scores import with_interval
+    from allpairs.reporting.tables import Table, one_line
+
+    errors, count, pairs, reasons = scored["errors"], scored["count"], scored["pairs"], scored["unsure_reasons"]
+    source, sure_errors = scored.get("task") or scored["data"], scored["sure_errors"]
+    training = {
+        True: f"outside its training: {scored['outside_reason']}",
+        False: "within its training",
+        None: "the files do not say their task, so it may lie outside the training",
+    }
+    lines = [
+        f"{source}: accuracy {with_interval(errors, count)}, {errors:,} errors in {count:,}",
+        training[scored["outside_training"]],
+        f"unsure of {sum(reasons.values()):,} scenes ({scored['unsure']:.1%}); {sure_errors:,} errors in the rest",
+        *(f"  {scenes:,}: {reason}" for reason, scenes in list(reasons.items())[:_REASONS_LISTED]),
+    ]
+    lines = list(map(one_line, lines))
     if pairs:
         worst = sorted(pairs, key=error_rate, reverse=True)[:_PAIRS_LISTED]
-        rows = [[" and ".join(pair["types"]), f"{pair['errors']:,}", f"{pair['scenes']:,}"] for pair in worst]
-        rows += [
-            [
-                "true scenes",
-                f"{errors - sum(pair['errors'] for pair in pairs):,}",
-                f"{count - sum(pair['scenes'] for pair in pairs):,}",
-            ]
-        ]
+        groups = [*((" and ".join(pair["types"]), pair) for pair in worst), ("true scenes", true_scenes(scored))]
+        rows = [[name, f"{group['errors']:,}", f"{group['scenes']:,}"] for name, group in groups]
         header = "odd types" if len(worst) == len(pairs) else f"odd types (the worst {len(worst)} of {len(pairs)})"
-        print(Table([header, "errors", "scenes"], rows, explanation(pairs, errors, count)).plain())
+        lines.append(Table([header, "errors", "scenes"], rows, explanation(scored)).plain())
+    return "\n".join(lines)
 
 
 def predict(
@@ -76,36 +82,46 @@ def predict(
     model: options.OwnModel = None,
     device: options.Device = "auto",
 ) -> None:
-    """Print a line for each image: its path, true or false, and the probability of that answer."""
+    """Print a line for each image: its path; true, false or unsure; and the probability of that answer."""
     from allpairs.io.images import image_paths, refuse_oversized
     from allpairs.reporting.tables import one_line
 
-    paths = [path for given in images for path in (image_paths(given) if given.is_dir() else [given])]
-    if not paths:
-        raise AllPairsError(f"{images[0]} holds no images")
+    paths = []
+    for given in images:
+        if not (found := image_paths(given) if given.is_dir() else [given]):
+            raise AllPairsError(f"{given} holds no images")
+        paths += found
     for path in paths:
         refuse_oversized(path)
-    from allpairs.evaluation.evaluate import TrainedModel
+    from allpairs.evaluation.predict import predict
+    from allpairs.evaluation.trained import TrainedModel
 
-    trained = TrainedModel(run, model, device)
-    for path, odds in zip(paths, trained.classify(paths), strict=True):
-        print(f"{one_line(str(path))}\t{trained.task.class_names[odds.argmax()]}\t{odds.max():.4f}")
+    unsure = defaultdict(list)
+    for path, prediction in zip(paths, predict(TrainedModel(run, model, device), paths), strict=True):
+        print(f"{one_line(str(path))}\t{one_line(prediction.answer)}\t{prediction.probability:.4f}")
+        if prediction.reason:
+            unsure[prediction.reason].append(path)
+    for reason, (first, *others) in unsure.items():
+        print(one_line(f"unsure of {first}{f' and {len(others):,} more' * bool(others)}: {reason}"), file=sys.stderr)
 
 
 def verify(
     run: options.RunName,
     model: options.OwnModel = None,
+    task: Annotated[str | None, Option(help="Needed if the run is of your own task, or its data has moved.")] = None,
+    csv: Csv = None,
+    label_column: LabelColumn = None,
     device: options.Device = "auto",
     data_dir: options.DataDir = None,
 ) -> None:
-    """Recompute a run's result from its weights and its curve."""
-    from allpairs.evaluation.evaluate import verify
+    """Check all that a run has stored against all else, and score its weights again."""
+    from allpairs.evaluation.verify import verify
+    from allpairs.reporting.tables import one_line
 
-    figures = verify(run, model, device, data_dir)
-    if wrong := [
-        f"{key} is stated as {said!r} but is {found!r}" for key, (said, found) in figures.items() if said != found
-    ]:
-        raise AllPairsError(f"{run} does not verify: {'; '.join(wrong)}")
-    print(
-        f"verified: {figures['test_errors'][1]:,} errors in {figures['test_count'][1]:,}, {figures['track'][1]} track"
-    )
+    found = verify(run, model, device, data_dir, task, csv, label_column)
+    if found.contradictions:
+        raise AllPairsError(one_line(f"{run} does not verify: {'; '.join(found.contradictions)}"))
+    result = found.result
+    figures = f"{result['test_errors']:,} errors in {result['test_count']:,}, {result['track']} track"
+    print(f"verified: {figures}" if found.rescored else f"verified without weights; as stated, {figures}")
+    print(f"not checked: {'; '.join(found.unchecked)}")

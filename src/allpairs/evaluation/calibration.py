@@ -9,7 +9,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -20,6 +20,7 @@ from allpairs.evaluation.pixel_evidence import PATTERNS, STATISTICS, learn_patte
 from allpairs.files import replacing
 from allpairs.models.counting import CountingNet
 from allpairs.models.heads import CosineHead
+from allpairs.models.output import with_features
 from allpairs.models.wrappers import uncompiled
 from allpairs.runs.folder import WEIGHTS, RunFolder
 from allpairs.runs.metrics import held_out
@@ -33,7 +34,7 @@ REASONS = (
     "the strokes have shapes that the validation scenes do not have",
 )
 _VERSION = b"1"  # of the method; a stored calibration of another is computed again
-_SURE_SHARE, _MOST_WRONG = 0.996, 0.03  # of validation scenes, and of those among them that are sure
+_SURE_SHARE, _MOST_WRONG = 0.998, 0.03  # of validation scenes, and of those among them that are sure
 _LEAST_SURE = 20
 _LEAST_SPREADS = np.array([1e-9, 1e-9, 1e-9, 0.6])  # most clean scenes have no unknown pattern at all
 _FIRST_LOOK, _NEAR_CHANCE = 64, 0.3
@@ -60,15 +61,17 @@ class _WithEvidence(nn.Module):
         return self.model.borrow_threads(device)
 
     def forward(self, images: Tensor) -> Tensor:
-        outputs: list[tuple[Tensor, Tensor]] = []
-        with self.model.trunk.register_forward_hook(lambda trunk, inputs, output: outputs.append(output)):
-            logits = self.model(images)
-        (features, counts), head = outputs[0], self.model.head
-        fractions = torch.zeros_like(logits[:, 0])
-        if isinstance(head, CosineHead):
+        outputs: list[Any] = []
+        hook = self.model.trunk.register_forward_hook(lambda trunk, inputs, output: outputs.extend(output))
+        with hook, with_features(self.model) as run:
+            logits, counts, _ = run(images)
+        # A subclass may use its trunk in its own way, so only what has a row for each image is taken.
+        sums = [each for each in outputs if isinstance(each, Tensor) and each.shape[:-1] == (len(images),)]
+        head, fractions = self.model.head, torch.zeros_like(logits[:, 0])
+        if isinstance(head, CosineHead) and counts is not None and counts.shape[:-1] == (len(images),):
             scaled = head.scaled(counts)
             fractions = (scaled - scaled.round()).square() @ head.votes.std(0)
-        return torch.cat([logits, features, counts, fractions[:, None]], 1)
+        return torch.cat([logits, *sums, fractions[:, None]], 1)
 
 
 def observer(model: nn.Module, task: Task, device: torch.device) -> Observer | None:
@@ -92,10 +95,10 @@ class Calibration:
     patterns: np.ndarray
     medians: np.ndarray  # of the four distances on validation scenes
     spreads: np.ndarray  # from the median to the 95th percentile
-    threshold: np.ndarray
+    thresholds: np.ndarray  # by the last type that a scene holds, since later types are harder to tell apart
 
-    def distances(self, images: np.ndarray, evidence: Evidence) -> np.ndarray:
-        """(count, 4), in the order of REASONS."""
+    def distances(self, images: np.ndarray, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+        """(count, 4), in the order of REASONS; and the last type that is counted in each image."""
         statistics, unknown_patterns = pixel_evidence(images, self.patterns)
         sums = np.hstack([evidence.sums, statistics]) @ self.whitening
         basis = self.per_type.astype(np.float64) @ self.whitening
@@ -109,16 +112,21 @@ class Calibration:
         off_plane = _squared(sums - counts @ basis)
         off_pixels = _squared((statistics - wholes @ self.per_type[:, -STATISTICS:]) @ self.pixel_whitening)
         symbols = wholes.sum(1).clip(1e-9)  # no scene is empty
-        return np.column_stack([off_lattice / symbols, off_plane / symbols, off_pixels / symbols, unknown_patterns])
+        distances = np.column_stack(
+            [off_lattice / symbols, off_plane / symbols, off_pixels / symbols, unknown_patterns]
+        )
+        return distances, (np.arange(len(basis)) * (wholes > 0)).max(1)
 
     def excesses(self, distances: np.ndarray) -> np.ndarray:
         return ((distances - self.medians) / self.spreads).clip(0)
 
     def doubts(self, images: np.ndarray, evidence: Evidence, lossy: np.ndarray) -> list[str]:
         """For each image, the main reason to be unsure, or "". Lossy compression changes patterns but not answers."""
-        excesses = self.excesses(self.distances(images, evidence))
+        distances, last_types = self.distances(images, evidence)
+        excesses = self.excesses(distances)
         excesses[lossy, -1] = 0
-        return ["" if row.sum() <= self.threshold else REASONS[row.argmax()] for row in excesses]
+        sure = excesses.sum(1) <= self.thresholds[last_types]
+        return np.where(sure, "", np.take(REASONS, excesses.argmax(1))).tolist()
 
 
 def _squared(rows: np.ndarray) -> np.ndarray:
@@ -160,7 +168,7 @@ def _fitted(observe: Observer, tasks: Sequence[Task], count: int, after: int) ->
     per_type = np.linalg.lstsq(inputs, outputs, rcond=None)[0].astype(np.float32)
     noise = outputs - inputs @ per_type
     whitenings = _whitening(noise), _whitening(noise[:, -STATISTICS:])
-    return Calibration(per_type, *whitenings, with_mirror_images(patterns), np.zeros(4), np.ones(4), np.array(0.0))
+    return Calibration(per_type, *whitenings, with_mirror_images(patterns), np.zeros(4), np.ones(4), np.zeros(0))
 
 
 def _judged(calibration: Calibration, observe: Observer, batches: Iterable[Batch]) -> tuple[np.ndarray, np.ndarray]:
@@ -168,7 +176,7 @@ def _judged(calibration: Calibration, observe: Observer, batches: Iterable[Batch
     distances, wrong = [], []
     for batch in batches:
         evidence = observe(batch.images)
-        distances.append(calibration.distances(batch.images, evidence))
+        distances.append(calibration.distances(batch.images, evidence)[0])
         wrong.append(evidence.logits.argmax(1) != batch.labels)
     return np.vstack(distances), np.concatenate(wrong)
 
@@ -195,8 +203,13 @@ def calibrate(observe: Observer, tasks: Sequence[Task], fitted: int = 1000, judg
     ]
     medians, highs = np.quantile(np.vstack([distances for distances, _ in found]), (0.5, 0.95), axis=0)
     calibration = replace(calibration, medians=medians, spreads=np.maximum(highs - medians, _LEAST_SPREADS))
-    threshold = max(_threshold(calibration.excesses(distances).sum(1), wrong) for distances, wrong in found)
-    return replace(calibration, threshold=np.array(threshold)) if np.isfinite(threshold) else None
+    thresholds = np.full(len(calibration.per_type), -np.inf)
+    alphabets = sorted({len(task.type_names) for task in tasks})
+    for task, (distances, wrong) in zip(tasks, found, strict=True):
+        smaller = max((each for each in alphabets if each < len(task.type_names)), default=0)
+        own = thresholds[smaller : len(task.type_names) or None]
+        own[:] = own.clip(_threshold(calibration.excesses(distances).sum(1), wrong))
+    return replace(calibration, thresholds=thresholds) if np.isfinite(thresholds).all() else None
 
 
 def _weights_digest(folder: RunFolder) -> str:

@@ -48,7 +48,7 @@ def evaluate(
         if given := [flag for flag, value in (unused | {"data-dir": data_dir}).items() if value is not None]:
             raise AllPairsError(f"--data brings its own scenes, so it cannot go with --{given[0]}")
         trained, path = TrainedModel(run, model, device), Path(data).expanduser()
-        return {"data": str(data), **_on_files(trained, path, csv and Path(csv).expanduser(), label_column)}
+        return {"data": str(data), **_on_files(trained, path, Path(csv).expanduser() if csv else None, label_column)}
     if task is None and (csv, label_column) != (None, None):
         raise AllPairsError(f"--{'label-column' if csv is None else 'csv'} needs --data, the folder of images")
     count = None if samples is None else parse_count(samples, "the number of evaluation samples", high=MAX_SCENES)
@@ -90,7 +90,7 @@ def _on_task(
     if count is None:
         count = trained.config.held_out_length(task, split)
         count = count if length is None else min(count, length - start)
-    name = None if trained.reader.from_files or not outside else task.name
+    name = task.name if tasks.is_builtin(task) and not trained.reader.from_files else None
     batches = (
         ([Scene(image, image.shape, name) for image in batch.images], batch)
         for batch in held_out(task, split, count, start)
@@ -101,7 +101,8 @@ def _on_task(
 def _on_files(trained: TrainedModel, path: Path, csv: Path | None, column: str | int | None) -> dict[str, Any]:
     if not path.exists():
         raise AllPairsError(f"{path} does not exist")
-    scope, types, typed_task, reasons, names = trained.scope, None, None, {}, set()
+    scope, types, typed_task, names = trained.scope, None, None, set()
+    reasons: list[str] = []
     if path.is_dir():
         paths, labels = labelled_paths(path, csv, trained.task.classes, column)
         scenes: Iterable[Scene] = map(trained.reader.file, paths)
@@ -112,9 +113,8 @@ def _on_files(trained: TrainedModel, path: Path, csv: Path | None, column: str |
         noted = builtin_or_none(str(origin["task"])) if origin else trained.task
         if types is not None and isinstance(noted, AllPairs) and types.max(initial=0) < len(SYMBOL_NAMES):
             typed_task = noted.with_changes(alphabet=max(noted.alphabet, int(types.max(initial=0)) + 1))
-            if origin is None and (reason := scope.other_symbols(typed_task.name)):
+            if origin is None and scope.other_symbols(typed_task.name):
                 scenes = (scene._replace(noted_task=typed_task.name) for scene in scenes)
-                reasons[reason] = None
 
     def batches() -> Iterator[tuple[list[Scene], Batch]]:
         done = 0
@@ -122,13 +122,16 @@ def _on_files(trained: TrainedModel, path: Path, csv: Path | None, column: str |
             rows, done = slice(done, done + len(batch)), done + len(batch)
             for name, shape in dict.fromkeys((scene.noted_task, scene.shape) for scene in batch):
                 names.add(name)
-                reasons[(name and scope.other_task(name)) or scope.other_size(shape)] = None
+                reasons.append((name and scope.other_task(name)) or scope.other_size(shape))
             nothing = np.empty((len(batch), 0))
             yield batch, Batch(nothing, labels[rows], nothing if types is None else types[rows], nothing)
 
     figures = _figures(trained, batches(), typed_task)
     outside = next(filter(None, reasons), None)
-    return figures | {"outside_training": True if outside else None if None in names else False, "outside_reason": outside}
+    return figures | {
+        "outside_training": True if outside else None if None in names else False,
+        "outside_reason": outside,
+    }
 
 
 def _figures(trained: TrainedModel, batches: Labelled, task: Task | None) -> dict[str, Any]:

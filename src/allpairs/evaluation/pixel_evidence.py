@@ -24,7 +24,7 @@ def _scan(images: np.ndarray, known: np.ndarray, learn: bool) -> np.ndarray:
                     continue
                 column = (above + 42) // 85 << 4 | (value + 42) // 85 << 2 | (below + 42) // 85
                 pattern = (pattern << 6 | column) % PATTERNS
-                found[n, STATISTICS] += not known[pattern]
+                found[n, STATISTICS] += pattern > 0 and not known[pattern]
                 known[pattern] |= learn
                 if value:
                     ink = value / 255
@@ -43,7 +43,7 @@ def _grey(images: np.ndarray) -> np.ndarray:
 
 
 def pixel_evidence(images: np.ndarray, known: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each image: sums of powers of its pixels and of products of neighbours, and its number of unknown patterns."""
+    """For each image: sums of powers of its pixels and of products of neighbours, and how many patterns are new."""
     found = _scan(_grey(images), known, False)
     return found[:, :STATISTICS], found[:, STATISTICS]
 

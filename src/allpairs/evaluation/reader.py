@@ -56,12 +56,13 @@ class Reader:
     def file(self, path: Path) -> Scene:
         image, origin = read_image(path, self.task.channels)
         self._check_not_tiny(image.shape, path)
-        return self.scene(image, origin and str(origin["task"]))
+        return self.scene(image, str(origin["task"]) if origin else None)
 
     def archive(self, path: Path) -> tuple[Iterator[Scene], Archive]:
         archive = read_archive(path, self.task.channels, self.task.classes)
         self._check_not_tiny(archive.images.shape, path)
-        return (self.scene(image, archive.origin and str(archive.origin["task"])) for image in archive.images), archive
+        noted_task = str(archive.origin["task"]) if archive.origin else None
+        return (self.scene(image, noted_task) for image in archive.images), archive
 
     def _check_not_tiny(self, shape: tuple[int, ...], path: Path) -> None:
         if (side := min(shape[-2:])) < min(_LEAST_SIDE, self.task.size) and not self.from_files:

@@ -59,7 +59,9 @@ def explanation(diagnosis: Diagnosis, advice: str = "") -> str:
         return "There are no errors."
     for wrong, right, answer in ((true, false, "false"), (false, true, "true")):
         if error_rate(wrong) > _NEARLY_ALL and right["scenes"] and error_rate(right) < 1 - _NEARLY_ALL:
-            return f"The model calls all or nearly all scenes {answer}, which is no better than chance. {advice}".strip()
+            return (
+                f"The model calls all or nearly all scenes {answer}, which is no better than chance. {advice}".strip()
+            )
     if errors / count > _NEAR_CHANCE:
         level = "near chance" if errors / count < 1 - _NEAR_CHANCE else "worse than chance"
         return f"The model is {level}, so its errors say nothing about which types it confuses. {advice}".strip()

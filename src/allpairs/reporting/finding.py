@@ -33,7 +33,7 @@ def _is_run(folder: Path) -> bool:
 
 def _folders(roots: Iterable[Path]) -> Iterator[Path]:
     """Each folder once. Links are followed last, so that a folder goes by its real name where it has both."""
-    seen, waiting = set(), deque(Path(os.path.abspath(root)) for root in roots)
+    seen, waiting = set(), deque(Path(os.path.normpath(root.absolute())) for root in roots)
     while waiting:
         for folder, names, _ in os.walk(waiting.popleft()):
             if (real := os.path.realpath(folder)) in seen or not os.access(folder, os.X_OK):
@@ -41,7 +41,7 @@ def _folders(roots: Iterable[Path]) -> Iterator[Path]:
                 continue
             seen.add(real)
             names.sort()
-            waiting += [path for name in names if os.path.islink(path := Path(folder, name))]
+            waiting += [path for name in names if os.path.islink(path := Path(folder, name))]  # noqa: PTH114 (never raises)
             yield Path(folder)
 
 

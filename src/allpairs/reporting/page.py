@@ -15,7 +15,7 @@ from allpairs.reporting.diagnosis import Diagnosis, advice, error_rate, explanat
 from allpairs.reporting.paper import paper_table
 from allpairs.reporting.pictures import png, scene_picture, symbol_icon
 from allpairs.reporting.runs import Entry, Run
-from allpairs.reporting.scores import results_table
+from allpairs.reporting.scores import COLUMNS, results_table
 from allpairs.reporting.tables import Table, one_line
 from allpairs.runs.config import Config
 from allpairs.runs.folder import TYPE_MAPS
@@ -23,6 +23,7 @@ from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
 
 RECORDS = Path(__file__).with_name("records.json")
 _MISTAKES_SHOWN = 8
+_OUTCOMES = ("task", "track", "model", "recipe", "parameters", "samples", "solved", "test accuracy", "errors by seed")
 _UNITS = ("samples", "seconds")
 
 
@@ -106,8 +107,12 @@ def page(entries: Sequence[Entry]) -> str:
     }
     icons = {name: _data_url(png(symbol_icon(name))) for name in SYMBOL_NAMES}
     sections = [_section(entry) for entry in entries]
+    halves = {  # the whole table is too wide for a screen
+        "outcomes": results_table(entries, ("entry", *_OUTCOMES), ""),
+        "costs": results_table(entries, [column for column in COLUMNS if column not in _OUTCOMES]),
+    }
     return environment.get_template("page.html").render(
-        tables=_tables(entries), curves=curves, sections=sections, icons=icons
+        tables=_tables(entries) | halves, curves=curves, sections=sections, icons=icons
     )
 
 

@@ -37,4 +37,8 @@ PUBLISHED = (
 
 def paper_table(tasks: set[str]) -> Table:
     rows = [[row.task, row.model, row.parameters, row.samples, row.accuracy] for row in PUBLISHED if row.task in tasks]
-    return Table(["task", "model", "parameters", "samples", "test accuracy"], rows, "All on the strict track and the standard task.")
+    return Table(
+        ["task", "model", "parameters", "samples", "test accuracy"],
+        rows,
+        "All on the strict track and the standard task.",
+    )

@@ -21,7 +21,15 @@ _HEADLINES = ("7-7-strict", "4-4-strict", "8-8-strict-cpu", "7-7", "18-18", "4-4
 _EXPERIMENTS = ("ablation", "fixed-set", "equal-budget", "typenet")
 _UNLISTED = ("studies", "ladder")
 _BRIEF = ("entry", "task", "track", "solved", "errors by seed", "samples", "time")
-_COSTS = ("entry", "parameters", "start-up time", "samples to 99%", "time to 99%", "samples to solved", "time to solved")
+_COSTS = (
+    "entry",
+    "parameters",
+    "start-up time",
+    "samples to 99%",
+    "time to 99%",
+    "samples to solved",
+    "time to solved",
+)
 _PLAIN = ("entry", "task", "track", "parameters", "samples", "test accuracy", "errors by seed", "time")
 _BETWEEN_MARKS = re.compile(r"(<!-- records: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 

@@ -55,7 +55,12 @@ def _model(entry: Entry) -> str:
 
 
 def _recipe(entry: Entry) -> str:
-    return _with_options(entry.config.recipe_name, entry.config.request.recipe_options) if entry.config else ""
+    if entry.config is None:
+        return ""
+    own = [
+        f"user's {part.replace('_', ' ')}" for part in ("optimizer", "extra_loss") if part in entry.config.request.code
+    ]
+    return _with_options(", ".join([entry.config.recipe_name, *own]), entry.config.request.recipe_options)
 
 
 def cost(key: str, form: Callable[[float], str] = rough_count) -> Callable[[Entry], str]:

@@ -16,7 +16,7 @@ Predictor = Callable[[np.ndarray], np.ndarray]  # images as in a Batch -> logits
 # A level is met with at most one error in so many scenes.
 LEVELS = {"99": 100, "solved": 2000}
 _CHUNK_SCENES, _CHUNK_BYTES = 500, 2**24
-_MISTAKES_KEPT = 12
+MISTAKES_KEPT = 12
 
 
 def meets(level: str, errors: int, count: int) -> bool:
@@ -84,7 +84,7 @@ def score_logits(
             scenes_by_pair += odd.T @ odd
             errors_by_pair += odd[wrong].T @ odd[wrong]
         mistakes += _most_confident(logits, np.flatnonzero(wrong), count)
-        mistakes = sorted(mistakes, key=lambda mistake: -mistake["margin"])[:_MISTAKES_KEPT]
+        mistakes = sorted(mistakes, key=lambda mistake: -mistake["margin"])[:MISTAKES_KEPT]
         count, errors = count + len(batch), errors + int(wrong.sum())
         if enough_errors is not None and errors > enough_errors:
             break
@@ -106,5 +106,5 @@ def _most_confident(logits: np.ndarray, rows: np.ndarray, first_index: int) -> l
             "probability": round(float(probabilities(logits[rows[n], None]).max()), 4),
             "margin": round(float(margins[n]), 3),
         }
-        for n in np.argsort(-margins)[:_MISTAKES_KEPT]
+        for n in np.argsort(-margins)[:MISTAKES_KEPT]
     ]

@@ -12,6 +12,7 @@ from torch import nn
 
 from allpairs.data.augment import training_input
 from allpairs.data.loader import TrainLoader
+from allpairs.evaluation.calibration import calibrate_run
 from allpairs.evaluation.inference import evaluating, predictor
 from allpairs.evaluation.load import save_weights
 from allpairs.evaluation.type_maps import save_type_maps
@@ -152,6 +153,7 @@ class Monitor:
             self._validate(predict, last=True)
             if self.distributed.is_main:
                 save_type_maps(self.folder, self.model, self.task, self.device)
+                calibrate_run(self.folder, self.model, self.task, self.device)
                 self.folder.write_config(self.config)
                 result = self.recorder.conclude(
                     predict,
