@@ -13,7 +13,7 @@ from allpairs.models.baselines import RelationalNetwork, convnet
 from allpairs.models.compact import CompactNet
 from allpairs.models.counting import fast
 from allpairs.models.dense import TwoStage, dense, earlier_dense
-from allpairs.models.timm_models import timm_model
+from allpairs.models.timm_models import small_vit, timm_model
 from allpairs.models.typenet import NATURAL_SPATIAL, TypeNet
 from allpairs.models.wrappers import without_data_parallel
 from allpairs.tasks import Task
@@ -35,6 +35,7 @@ MODELS: dict[str, Factory] = {
     "vgg16": partial(timm_model, "vgg16_bn"),
     "vgg19": partial(timm_model, "vgg19_bn"),
     "inception": partial(timm_model, "inception_v3"),
+    "vit": small_vit,
     "dense": dense,
     "earlier-dense": earlier_dense,
     "two-stage": TwoStage,
