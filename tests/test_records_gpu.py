@@ -55,7 +55,8 @@ def test_it_stops_at_the_limit_and_goes_on_from_its_archive(monkeypatch, capfd, 
 
 
 def test_a_command_past_its_deadline_gets_sigterm(tmp_path):
-    program = f"import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [15]); signal.sigwait([15]); open({str(tmp_path / 'saved')!r}, 'w')"
+    program = "import signal; signal.pthread_sigmask(signal.SIG_BLOCK, [15]); signal.sigwait([15]); "
+    program += f"open({str(tmp_path / 'saved')!r}, 'w')"
     assert gpu.run_until(gpu.time.monotonic() + 2, "-S", "-c", program) is None and (tmp_path / "saved").exists()
 
 

@@ -79,9 +79,10 @@ def study(
 
 def benchmark(
     model: Annotated[str, Option(help="A name such as typenet, timm:NAME, or file.py:factory.")] = "fast",
-    seeds: Annotated[str, Option(metavar="N", help="Seeds 0 to N-1; a full entry has ten.")] = "10",
+    quick: Annotated[bool, Option("--quick", help="Small tasks at one small budget, beside reference models.")] = False,
+    seeds: Annotated[str | None, Option(metavar="N", help="Seeds 0 to N-1. Default: 10, or 1 with --quick.")] = None,
     track: Annotated[list[str] | None, Option(help="strict or curriculum. Default: both.")] = None,
-    up_to: Annotated[str, Option(metavar="N", help="The last rung is N-N.")] = "18",
+    up_to: Annotated[str, Option(metavar="N", help="The most pairs to climb to.")] = "18",
     recipe: Annotated[str | None, Option(help="On the strict track: plain (the default), strict or paper.")] = None,
     out: Annotated[Path | None, Option(help="Default: under runs/, named after the model.")] = None,
     samples: options.Samples = None,
@@ -99,13 +100,15 @@ def benchmark(
     cluster_option: options.ClusterOptions = None,
 ) -> None:
     """Climb the ladder 2-2, 3-3, … on each track, until a task is not solved. The same command again resumes."""
-    seed_count, last = parse_count(seeds, "--seeds", high=MAX_RUN_SEEDS), parse_count(up_to, "--up-to")
+    seed_count = options.count(seeds, "--seeds", MAX_RUN_SEEDS) or (1 if quick else 10)
+    last = parse_count(up_to, "--up-to")
     settings = options.training_settings(samples, minutes, eval_samples, batch_size, lr, model_option, recipe_option)
     settings |= {"optimizer": optimizer, "extra_loss": extra_loss}
     from allpairs.cli.progress import stopping_cleanly, tell
     from allpairs.studies.benchmark import TRACKS, Benchmark
+    from allpairs.studies.quick_benchmark import QuickBenchmark
 
-    chosen = Benchmark(model, seed_count, track or TRACKS, last, recipe, settings)
+    chosen = (QuickBenchmark if quick else Benchmark)(model, seed_count, track or TRACKS, last, recipe, settings)
     with stopping_cleanly():
         out, tables, entries = chosen.run(out, _launcher(device, jobs, cluster, cluster_option), tell)
     print("\n\n".join(table.plain() for table in tables.values()))

@@ -69,8 +69,8 @@ def load_into(chosen: Architecture, folder: RunFolder) -> nn.Module:
             stored = check and dict(np.load(io.BytesIO(base64.b64decode(check))))
         if not (_gives_logits(module, **stored) if stored else _makes_mistakes(module, folder)):
             raise AllPairsError(
-                f"{chosen.name} is not the model that was trained in {folder.path}: with the same weights it gives other "
-                "outputs. Its code has changed, or it has state outside its state_dict"
+                f"{chosen.name} is not the model that was trained in {folder.path}: with the same weights it gives "
+                "other outputs. Its code has changed, or it has state outside its state_dict"
             )
     return module
 

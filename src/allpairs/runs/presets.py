@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from allpairs.data.sampler import Stage
+from allpairs.runs import ladder
 from allpairs.runs.recipe import Phase, Recipe
 from allpairs.tasks import AllPairs, Histogram, NaturalImages, Pentomino, Task, is_builtin
 
@@ -106,6 +107,42 @@ def strict(task: Task, large: bool) -> Preset:
     return Preset(Recipe.of(phase), "fast", {"types": 64 if like.alphabet <= _PAPERS_LARGEST else 192})
 
 
-RECIPES: dict[str, Callable[[Task, bool], Preset]] = {"fast": fast, "strict": strict, "paper": paper, "plain": plain}
+def quick(task: Task, large: bool) -> Preset:
+    """The quick ladder's, which is the same for every model and device."""
+    phase = replace(
+        _MUON,
+        samples=ladder.SAMPLES,
+        batch_size=128,
+        lr=0.01,
+        vector_lr=0.0025,
+        momentum=0.9,
+        warmup_steps=30,
+        decay=0.5,
+        bfloat16=True,
+    )
+    return Preset(Recipe.of(phase), "fast", _SMALL_MODEL)
+
+
+def quick_curriculum(task: Task, large: bool) -> Preset:
+    """One pair for half of the budget, and then each further number of pairs for an equal share of the rest."""
+    preset = quick(task, large)
+    if not isinstance(task, AllPairs) or task.pairs == 1:
+        return preset
+    sides = [*list(ladder.RUNGS.values())[: task.pairs - 1], *[task.size] * task.pairs]
+    stages = tuple(
+        Stage((f"{n + 1}-{task.alphabet}",), min(sides[n], task.size), round(0.5 + 0.5 * n / (task.pairs - 1), 3))
+        for n in range(task.pairs)
+    )
+    return replace(preset, recipe=preset.recipe.each_phase(stages=stages))
+
+
+RECIPES: dict[str, Callable[[Task, bool], Preset]] = {
+    "fast": fast,
+    "strict": strict,
+    "paper": paper,
+    "plain": plain,
+    "quick": quick,
+    "quick-curriculum": quick_curriculum,
+}
 # The recipe that a model gets when none is named. Any other model gets `plain`.
 DEFAULT_RECIPES = {"fast": "fast"}

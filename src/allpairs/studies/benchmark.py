@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from allpairs import tasks
+from allpairs.data.tensors import pick_device
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.evaluation.trained import TrainedModel
 from allpairs.files import claim_output_folder, safe_name, write_json
@@ -16,10 +17,12 @@ from allpairs.models import architecture
 from allpairs.reporting.runs import Entry
 from allpairs.reporting.scores import COLUMNS, results_table, with_interval
 from allpairs.reporting.tables import Table
-from allpairs.runs.presets import RECIPES
+from allpairs.runs.resolve import configure, make_request
 from allpairs.studies.launcher import Job, Launcher
 from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
 from allpairs.tasks.pairs.task import smallest_side
+from allpairs.training.own_code import OwnCode
+from allpairs.training.probe import take_fingerprint
 from allpairs.user_code import file_hash, named_in_file
 
 TRACKS = ("strict", "curriculum")
@@ -34,29 +37,39 @@ class Benchmark:
     up_to: int = len(SYMBOL_NAMES)
     strict_recipe: str | None = None
     options: dict[str, Any] = field(default_factory=dict)  # of `allpairs.train`, the same on every rung
+    kind = "benchmark"
 
     def __post_init__(self) -> None:
         whole_number("the number of seeds", self.seeds, 1, MAX_RUN_SEEDS)
         whole_number("the last rung", self.up_to, 2, len(SYMBOL_NAMES))
         if not set(self.tracks) <= set(TRACKS):
             raise AllPairsError(f"the track must be strict or curriculum, not {', '.join(self.tracks)}")
-        if self.strict_recipe not in (None, *RECIPES.keys() - {"fast"}):
+        if self.strict_recipe not in (None, "plain", "strict", "paper"):
             raise AllPairsError(f"the strict track's recipe must be plain, strict or paper, not {self.strict_recipe!r}")
 
-    def _identity(self) -> tuple[str, str]:
-        chosen, first = architecture(self.model), tasks.task("2-2")
-        chosen.build(first, self.options.get("model_options") or {})
-        place = named_in_file(self.model)
-        settings = json.dumps([place and file_hash(place[0]), self.strict_recipe, self.options], sort_keys=True)
-        return chosen.name, hashlib.sha256(settings.encode()).hexdigest()[:8]
+    def _claim(self, out: Path | None, tell: Callable[[str], None]) -> Path:
+        """Each run checks the user's code itself. The default folder is named after it, so an edit gets another."""
+        task, place = tasks.builtin("2-2"), named_in_file(self.model)
+        code = OwnCode.given(self.model, self.options.get("optimizer"), self.options.get("extra_loss"))
+        assert code.model is not None
+        request = make_request(
+            task, code.model.name, "plain", model_options=self.options.get("model_options"), code=code.parts
+        )
+        parts = take_fingerprint(code, configure(request, task, "cpu"), task, pick_device()).parts if code.parts else {}
+        if not parts:
+            code.model.build(task, request.model_options)
+        text = json.dumps([place and file_hash(place[0]), self.strict_recipe, self.options], sort_keys=True)
+        name, settings = code.model.name, hashlib.sha256(text.encode()).hexdigest()[:8]
+        digests = "".join(f"_{part['digest'][:6]}" for part in parts.values())
+        out = out or Path("runs", safe_name(f"{self.kind}_{name[:60]}_{settings}{digests}"))
+        claim_output_folder(out, f"{self.kind} of {name} with settings {settings}")
+        tell(f"Benchmarking {name} with {self.seeds} seeds on each rung. `allpairs report {out}` shows runs under way.")
+        return out
 
     def run(
         self, out: Path | None, launcher: Launcher, tell: Callable[[str], None]
     ) -> tuple[Path, dict[str, Table], list[Entry]]:
-        name, settings = self._identity()
-        out = out or Path("runs", safe_name(f"benchmark_{name[:60]}_{settings}"))
-        claim_output_folder(out, f"benchmark of {name} with settings {settings}")
-        tell(f"Benchmarking {name} with {self.seeds} seeds on each rung. `allpairs report {out}` shows runs under way.")
+        out = self._claim(out, tell)
         ladders = {track: self._climb(track, out, launcher) for track in self.tracks}
         solved = {track: [entry for entry in ladder if entry.is_solved] for track, ladder in ladders.items()}
         entries = [entry for ladder in ladders.values() for entry in ladder]
@@ -78,7 +91,10 @@ class Benchmark:
         }
         for table_name, table in tables.items():
             table.save(out, table_name)
-        write_json(out / "benchmark.json", {"model": name, "seeds": self.seeds, "largest_solved": largest})
+        write_json(
+            out / "benchmark.json",
+            {"model": architecture(self.model).name, "seeds": self.seeds, "largest_solved": largest},
+        )
         return out, tables, entries
 
     def _caveats(self, entries: list[Entry]) -> str:

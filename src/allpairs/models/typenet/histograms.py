@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from allpairs.models.layers import adaptive_average
 from allpairs.models.typenet.pooled_sums import PooledSums
 from allpairs.models.typenet.tables import fits_kernels
 
@@ -42,16 +43,10 @@ def histograms(types: Tensor, spatial: list[str], regions: list[int], fused: boo
 
 
 def _averages(maps: Tensor, grid: int) -> Tensor:
-    """Over the cells of `adaptive_avg_pool2d`, which Apple's GPUs refuse unless the grid divides the side."""
     dtype = torch.promote_types(maps.dtype, torch.float32)
     if grid == 1:
         return maps.mean((2, 3), dtype=dtype)
-    for axis in (2, 3):
-        side = maps.shape[axis]
-        spans = [(n * side // grid, ((n + 1) * side + grid - 1) // grid) for n in range(grid)]
-        strips = [maps.narrow(axis, start, stop - start) for start, stop in spans]
-        maps = torch.stack([each.mean(axis, dtype=dtype) for each in strips], axis)
-    return maps.flatten(1)
+    return adaptive_average(maps, grid, grid, dtype).flatten(1)
 
 
 @lru_cache(maxsize=32)
