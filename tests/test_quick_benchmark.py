@@ -47,7 +47,7 @@ def test_a_model_gets_its_best_rate_climbs_until_it_fails_and_stands_among_the_r
     assert float(own[6].rstrip("%")) < 70 and own[7] == ""
     assert len(rows) == 2 + len(json.loads(table.REFERENCES.read_bytes()))
     cli("report", "out")
-    assert "convnet (reference)" in Path("report.html").read_text("utf-8")
+    assert "The quick ladder" in (page := Path("report.html").read_text("utf-8")) and "convnet\n(reference)" in page
 
 
 def test_another_budget_is_not_set_beside_the_references(cli, in_this_process):

@@ -12,6 +12,7 @@ import jinja2
 from allpairs.files import safe_name
 from allpairs.reporting import figures
 from allpairs.reporting.diagnosis import Diagnosis, advice, error_rate, explanation, true_scenes, type_names
+from allpairs.reporting.ladder import ladder_rows, ladder_table
 from allpairs.reporting.paper import paper_table
 from allpairs.reporting.pictures import png, scene_picture, symbol_icon
 from allpairs.reporting.runs import Entry, Run
@@ -83,7 +84,8 @@ def _tables(entries: Sequence[Entry]) -> dict[str, Table]:
     tasks, records = {entry.task for entry in entries if entry.is_standard}, json.loads(RECORDS.read_bytes())
     rows = [row for row in records["rows"] if row[records["header"].index("task")] in tasks]
     ours = Table(records["header"], rows, "All on the standard task.")
-    return {"results": results_table(entries), "paper": paper_table(tasks), "records": ours}
+    tables = {"results": results_table(entries), "paper": paper_table(tasks), "records": ours}
+    return tables | ({"ladder": ladder_table(rungs)} if (rungs := ladder_rows(entries)) else {})
 
 
 def _share(rate: float) -> str:
