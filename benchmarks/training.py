@@ -10,9 +10,10 @@ import torch
 import allpairs
 from allpairs.data.tensors import pick_device
 from allpairs.hardware import device_name
-from allpairs.models.sparse import threads_lent_to
+from allpairs.models.optional import threads_lent_to
+from allpairs.models.output import with_features
 from allpairs.reporting.tables import Table
-from allpairs.training.cuda_graphs import Stepper
+from allpairs.training.trainer import Trainer
 
 STEADY = {"stages": [], "agreement_until": 0}  # the task's own canvas throughout
 UNMASKED = {"sparse": False, "widths": [32, 32, 64]}  # the sparse model's layers, over the whole canvas
@@ -44,25 +45,27 @@ def wait():
 
 
 def rates(options):
-    """The loop's rate by its own clock, then that of its last step repeated without feed, planner or checkpoints."""
-    step, last = Stepper.step, []
+    """The loop's rate by its own clock, then that of its last step repeated without the loader or the monitor."""
+    optimize, last = Trainer.optimize, []
 
     def remembered(*arguments):
         last[:] = arguments
-        return step(*arguments)
+        return optimize(*arguments)
 
-    with tempfile.TemporaryDirectory() as out, mock.patch.object(Stepper, "step", remembered):
+    with tempfile.TemporaryDirectory() as out, mock.patch.object(Trainer, "optimize", remembered):
         result = allpairs.train(**options, out=out, eval_samples=100)
-    rows = last[2]
-    steps = max(result.samples // rows // 4, 3)
-    with threads_lent_to(last[0].objective.model, pick_device()):
+    trainer, batch, losses = last
+    steps = max(result.samples // batch.rows // 4, 3)
+    with threads_lent_to(trainer.model, pick_device()), with_features(trainer.model) as trainer._run_model:
+        for _ in range(3 * GPU):  # so that a graph is captured again
+            trainer._optimize(batch, losses)
         wait()
         began = time.perf_counter()
         for _ in range(steps):
-            step(*last)
+            trainer._optimize(batch, losses)
         wait()
-        bare = rows * steps / (time.perf_counter() - began)
-    timed_samples = result.samples - 3 * rows * GPU  # a GPU's first three steps count as start-up
+        bare = batch.rows * steps / (time.perf_counter() - began)
+    timed_samples = result.samples - 3 * batch.rows * GPU  # a GPU's first three steps count as start-up
     return timed_samples / result.train_seconds, bare, result.startup_seconds
 
 

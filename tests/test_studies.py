@@ -8,6 +8,7 @@ from conftest import TINY, write_natural_sets
 
 from allpairs.studies.catalogue import STUDIES
 from allpairs.studies.launcher import Job, Launcher
+from allpairs.studies.quick import QUICK_STUDIES
 
 
 @pytest.mark.parametrize("name", STUDIES)
@@ -20,6 +21,15 @@ def test_every_study_runs_end_to_end(cli, tmp_path, in_this_process, name):
     assert [(row["row"], row["paper"]) for row in rows] == [(row.name, row.paper) for row in STUDIES[name]().rows]
     assert all(0 <= float(row["ours: test accuracy"]) <= 1 for row in rows) and Path("out/figure.pdf").stat().st_size
     shutil.rmtree("out")  # VGG's checkpoints take gigabytes
+
+
+@pytest.mark.parametrize("name", QUICK_STUDIES)
+def test_every_quick_study_runs_apart_from_the_full_one(cli, tmp_path, in_this_process, name):
+    write_natural_sets(tmp_path / "data")
+    data = ["--data-dir=data"] * (name == "natural-images")
+    out = cli("study", name, "--quick", "--scale=1e-8", "--out=out", *data, "--device=cpu", "--jobs=1").out
+    assert "not the paper's protocol: the quick rows" in out and all(row.name in out for row in QUICK_STUDIES[name]())
+    cli("study", name, "--scale=1e-8", "--out=out", *data, fails="something other")
 
 
 def test_a_study_resumes_and_adds_seeds(cli, in_this_process):

@@ -38,7 +38,8 @@ def _conclude(out: Path, entries: Sequence["Entry"]) -> None:
 
 def study(
     name: Annotated[str | None, Argument(help="Without it, list the studies.")] = None,
-    seeds: Annotated[str | None, Option(metavar="N", help="Default: as many as the paper ran.")] = None,
+    quick: Annotated[bool, Option("--quick", help="A smaller protocol, of minutes a row on a laptop.")] = False,
+    seeds: Annotated[str | None, Option(metavar="N", help="Default: as many as the paper ran; 1 with --quick.")] = None,
     scale: Annotated[str, Option(metavar="X", help="Shrinks the training and evaluation budgets.")] = "1",
     only: Annotated[list[str] | None, Option(metavar="ROW", help="Run just this row; may be repeated.")] = None,
     out: Annotated[Path | None, Option(help="Default: runs/study_NAME.")] = None,
@@ -63,14 +64,14 @@ def study(
     from allpairs.studies.study import StudyRun
 
     chosen, launcher = (
-        StudyRun(name, factor, seed_count, only or (), data_dir),
+        StudyRun(name, factor, seed_count, only or (), data_dir, quick),
         _launcher(device, jobs, cluster, cluster_option),
     )
     here = pick_device("auto" if cluster else device)
     tell(f"{name}: {', '.join(row.name for row in chosen.rows)}. {chosen.protocol}")
     tell(f"Estimated cost: {rough_duration(chosen.estimated_seconds(here))} of training on {device_name(here)}.")
     if not dry_run:
-        out = out or Path("runs", f"study_{name}" + f"_scale-{factor:g}" * (factor < 1))
+        out = out or Path("runs", f"study_{name}" + "_quick" * quick + f"_scale-{factor:g}" * (factor < 1))
         with stopping_cleanly():
             table, entries = chosen.run(out, launcher)
         print(table.plain())

@@ -10,6 +10,7 @@ from typing import Any
 
 from allpairs.files import number_order
 from allpairs.reporting.finding import find_entries
+from allpairs.reporting.ladder import REFERENCES, ladder_rows, ladder_table
 from allpairs.reporting.page import RECORDS
 from allpairs.reporting.paper import PUBLISHED
 from allpairs.reporting.runs import Entry
@@ -50,6 +51,11 @@ def _table(entries: Sequence[Entry], columns: Sequence[str]) -> Table:
     return results_table(entries, columns, _hardware(entries))
 
 
+def _study(entries: Sequence[Entry]) -> Table:
+    ordered = sorted(entries, key=lambda entry: number_order(entry.name))
+    return _table(ordered, ("entry", "task", "track", "parameters", "samples", "test accuracy"))
+
+
 def _in_the_paper(entry: Entry) -> str:
     best = next((row for row in PUBLISHED if row.task == entry.task), None)
     return f"{best.accuracy.split(' ±')[0]} after {best.samples}" if best else "not tried"
@@ -78,12 +84,16 @@ def generated_files(checkout: Path) -> dict[Path, str]:
     ranked = [entry for entry in main if entry.task[0].isdigit()]
     ranked.sort(key=lambda entry: (entry.track != "strict", -int(entry.task.split("-")[0]), entry.name))
     others = [entry for entry in main if not entry.task[0].isdigit()]
+    studies = {f"study-{path.name}": find_entries([path]) for path in checkout.glob("records/studies/*")}
+    ladder = ladder_rows([each for path in sorted(checkout.glob("records/ladder/*")) for each in find_entries([path])])
     scores = json.loads((checkout / "records" / "evaluations.json").read_bytes())
     tables = {
         "headlines": _headlines([entry for name in _HEADLINES for entry in main if entry.name == name]),
         "leaderboard": _table(ranked, (*_BRIEF, "test accuracy")),
         "costs": results_table(ranked, _COSTS, ""),
         **{name: _table([each for each in entries if each.name.startswith(name)], _PLAIN) for name in _EXPERIMENTS},
+        **{name: _study(rows) for name, rows in studies.items()},
+        "ladder": ladder_table(ladder, references=False),
         "other-tasks": _table(others, _PLAIN),
         "pretrained": _evaluations(scores, "pretrained"),
         "further-scenes": _evaluations(scores, "records/7-7-strict"),
@@ -95,7 +105,8 @@ def generated_files(checkout: Path) -> dict[Path, str]:
     finished = [entry for entry in ranked + others if entry.results and entry.is_standard]
     ours = results_table(finished, (*_BRIEF, "samples to solved", "hardware"))
     summary = json.dumps({"header": ours.header, "rows": ours.rows}, indent=1) + "\n"
-    return files | {checkout / "src" / "allpairs" / "reporting" / RECORDS.name: summary}
+    package = checkout / "src" / "allpairs" / "reporting"
+    return files | {package / RECORDS.name: summary, package / REFERENCES.name: json.dumps(ladder, indent=1) + "\n"}
 
 
 if __name__ == "__main__":

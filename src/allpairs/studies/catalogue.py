@@ -19,6 +19,7 @@ class Row:
     paper: str = ""  # what the paper found
     seeds: int = 10
     recipe: str = "paper"
+    size: int | None = None
     train_set: int | None = None
     eval_samples: int | None = None
     model_options: dict[str, Any] = field(default_factory=dict)

@@ -21,11 +21,12 @@ from allpairs.reporting.tables import Table
 from allpairs.runs.resolve import configure, make_request, preset_for
 from allpairs.studies.catalogue import STUDIES, Row
 from allpairs.studies.launcher import Job, Launcher
+from allpairs.studies.quick import QUICK_STUDIES
 from allpairs.tasks.natural_files import SOURCES
 from allpairs.training.estimate import estimated_seconds
 
 _LEAST = {"samples": 8, "eval_samples": 2}
-_SHOWN = ("track", "parameters", "samples", "solved", "errors by seed", "samples to solved", "hardware")
+_SHOWN = ("task", "track", "samples", "errors by seed", "samples to solved")
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,7 @@ class StudyRun:
     seeds: int | None = None
     only: Sequence[str] = ()
     data_dir: Path | None = None
+    quick: bool = False
 
     def __post_init__(self) -> None:
         if self.name not in STUDIES:
@@ -43,30 +45,33 @@ class StudyRun:
             raise AllPairsError(f"the scale must be above 0 and at most 1, not {self.scale}")
         if self.seeds is not None:
             whole_number("the number of seeds", self.seeds, 1, MAX_RUN_SEEDS)
-        names = [row.name for row in STUDIES[self.name]().rows]
+        names = [row.name for row in self._all_rows()]
         if unknown := set(self.only) - set(names):
             raise AllPairsError(f"{self.name} has no row {min(unknown)!r}; it has {', '.join(names)}")
         if self.data_dir is not None and not any(row.task in SOURCES for row in self.rows):
             raise AllPairsError(f"--data-dir is for the natural images, which {self.name} does not use")
 
+    def _all_rows(self) -> list[Row]:
+        return QUICK_STUDIES[self.name]() if self.quick and self.name in QUICK_STUDIES else STUDIES[self.name]().rows
+
     @property
     def rows(self) -> list[Row]:
-        return [row for row in STUDIES[self.name]().rows if row.name in self.only or not self.only]
+        return [row for row in self._all_rows() if row.name in self.only or not self.only]
 
     @property
     def protocol(self) -> str:
-        shortcuts = [f"{self.scale:g} of the training and evaluation budgets"] * (self.scale < 1)
-        shortcuts += [f"{self.seeds} seed{'s' * (self.seeds != 1)}"] * any(
-            self._seeds(row) < row.seeds for row in self.rows
-        )
+        shortcuts = ["the quick rows"] * (self.quick and self.name in QUICK_STUDIES)
+        shortcuts += [f"{self.scale:g} of the training and evaluation budgets"] * (self.scale < 1)
+        if fewer := next((self._seeds(row) for row in self.rows if self._seeds(row) < row.seeds), None):
+            shortcuts += [f"{fewer} seed{'s' * (fewer != 1)}"]
         return f"Shortened, not the paper's protocol: {', '.join(shortcuts)}." if shortcuts else "The full protocol."
 
     def _seeds(self, row: Row) -> int:
-        return self.seeds or row.seeds
+        return self.seeds or (1 if self.quick else row.seeds)
 
     def _options(self, row: Row) -> dict[str, Any]:
         """The training set keeps its size at any scale, since that is what some rows compare."""
-        task = tasks.builtin(row.task, data_dir=self.data_dir if row.task in SOURCES else None)
+        task = tasks.builtin(row.task, row.size, self.data_dir if row.task in SOURCES else None)
         budgets = {"samples": row.samples, "eval_samples": row.eval_samples or task.official_length("test")}
         same = {key: getattr(row, key) for key in ("model", "recipe", "train_set", "model_options", "recipe_options")}
         return {
@@ -86,7 +91,7 @@ class StudyRun:
         return seconds
 
     def run(self, out: Path, launcher: Launcher) -> tuple[Table, list[Entry]]:
-        claim_output_folder(out, f"study {self.name} at scale {self.scale:g}")
+        claim_output_folder(out, f"{'quick ' * self.quick}study {self.name} at scale {self.scale:g}")
         jobs = [
             Job(out / row.name / f"seed-{seed}", self._options(row) | {"seed": seed})
             for row in self.rows
@@ -100,7 +105,8 @@ class StudyRun:
             [row.name, row.paper, _mean_accuracy(entry), *(COLUMNS[column](entry) for column in _SHOWN)]
             for row, entry in zip(self.rows, entries, strict=True)
         ]
-        table = Table(["row", "paper", "ours: test accuracy", *_SHOWN], rows, self.protocol)
+        hardware = "; ".join(sorted({result["device"] for entry in entries for result in entry.results}))
+        table = Table(["row", "paper", "ours: test accuracy", *_SHOWN], rows, f"{self.protocol} Hardware: {hardware}.")
         table.save(out, "table")
         title = f"{self.name}\n{self.protocol.replace(': ', ':' + chr(10))}"
         if STUDIES[self.name]().by_set_size:
