@@ -64,10 +64,10 @@ def loaders(scratch):
         yield "one scene", label(task), best_rate(lambda task=task: [task.take([n]) for n in range(200)], 200, 0.2), one
 
 
-def timed(work, *arguments):
-    began = time.perf_counter()
+def timed(work, *arguments, clock=time.perf_counter):
+    began = clock()
     work(*arguments)
-    return time.perf_counter() - began
+    return clock() - began
 
 
 def exports(scratch, count=20_000):
@@ -77,18 +77,26 @@ def exports(scratch, count=20_000):
         yield f"generate {count:,} to .npz", label(task), count / timed(export.to_npz, scratch / f"{name}.npz"), limit
 
 
-def inference(scratch):
-    torch.set_num_threads(allpairs.cores.usable_cores())
+def inference(scratch, count=1024):
+    """On one thread and by CPU time, since these take too long to repeat often."""
+    torch.set_num_threads(1)
     task = TASKS[0]
-    Export(task, 10_000).to_pngs(scratch / "files")
-    images = torch.from_numpy(as_floats(task.batch(64).images))
+    Export(task, count).to_pngs(scratch / "files")
+    batches, paths = torch.from_numpy(as_floats(task.batch(count).images)).split(64), image_paths(scratch / "files")
+
+    def rate(work):
+        return count / min(timed(work, clock=time.process_time) for _ in range(2))
+
+    def drain(items):
+        for _ in items():
+            pass
+
     for name, run in (("7-7-strict", STORED_RUN), ("pretrained", "pretrained")):
         trained, on = TrainedModel(run, device="cpu"), f"{label(task)}, {name}"
         with torch.no_grad():
-            forward = best_rate(partial(trained.module, images), 64)
-        yield "evaluate", on, 5000 / timed(trained.score_task, task, 5000), forward
-        answers = predict(trained, image_paths(scratch / "files"))
-        yield "predict 10,000 files", on, 10_000 / timed(list, answers), forward
+            forward = rate(partial(drain, partial(map, trained.module, batches)))
+        yield "score on a task", on, rate(partial(trained.score_task, task, count)), forward
+        yield "predict on files", on, rate(partial(drain, partial(predict, trained, paths))), forward
 
 
 def commands(scratch):

@@ -18,7 +18,7 @@ SHRINKING = {
     "train": SMALL,
     "benchmark": (*SMALL, "--seeds=1", "--up-to=2", "--jobs=1"),
     "study": ("--scale=1e-8", "--seeds=1", "--device=cpu", "--jobs=1"),
-    "generate": ("--num=8",),
+    "generate": ("--num=24",),
 }
 
 
