@@ -9,7 +9,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+from PIL import Image, ImageChops, ImageEnhance, ImageFilter, ImageOps
 
 import allpairs
 from allpairs.evaluation.reader import in_batches
@@ -77,6 +77,7 @@ ALTERATIONS = {
         },
         **{f"shift {offset}": shifted(*offset) for offset in ((3, -1), (0.5, 0), (0.2, 0.2))},
         **{turn.name.lower(): lambda p, turn=turn: p.transpose(turn) for turn in Image.Transpose},
+        **{f"wrap around {k}": lambda p, k=k: ImageChops.offset(p, k) for k in (5, 9, 30)},
         "crop black": lambda p: p.crop(p.getbbox()),
     },
     "noise": {

@@ -55,4 +55,5 @@ def test_the_pretrained_weights(task):
 @pytest.mark.parametrize(("run", "task"), [("pretrained", "4-4"), (ROOT / "records/7-7-strict/seed-0", "7-7")])
 def test_models_trained_on_our_scenes_solve_the_authors(cli, run, task):
     path, _ = reference(f"scenes-{task}")
-    assert json.loads(cli("evaluate", run, "--data", path, "--json").out)["errors"] <= 1
+    scored = json.loads(cli("evaluate", run, "--data", path, "--json").out)
+    assert scored["errors"] <= 1 and scored["unsure"] <= 0.01

@@ -78,6 +78,12 @@ def test_an_exact_enlargement_gets_the_clean_answers(cli):
     assert answers(cli("predict", SPARSE, saved(BATCH.images.repeat(8, 1).repeat(8, 2)))) == ANSWERS
 
 
+def test_symbols_that_are_cut_get_the_right_answer_or_none():
+    trained = TrainedModel(SPARSE, device="cpu")
+    wrong, sure_and_wrong, _ = BENCHMARK["shares"](trained, "4-4", 200, "test", ALTERATIONS["wrap around 30"])
+    assert sure_and_wrong <= 0.05 and wrong > 0.2
+
+
 @pytest.mark.parametrize("stored", [None, ROOT / "records/4-4-cpu/seed-1" / CALIBRATION], ids=["none", "stale"])
 def test_a_folder_without_its_calibration_gets_the_same_one_and_is_left_alone(stored):
     shutil.copytree(SPARSE, "old", ignore=shutil.ignore_patterns(CALIBRATION))

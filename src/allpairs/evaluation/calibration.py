@@ -36,6 +36,7 @@ REASONS = (
 _VERSION = b"1"  # of the method; a stored calibration of another is computed again
 _SURE_SHARE, _MOST_WRONG = 0.998, 0.03  # of validation scenes, and of those among them that are sure
 _LEAST_SURE = 20
+_SHARE_IF_CUT = 0.25  # of the threshold, since part of a symbol can look much like a whole one
 _LEAST_SPREADS = np.array([1e-9, 1e-9, 1e-9, 0.6])  # most clean scenes have no unknown pattern at all
 _FIRST_LOOK, _NEAR_CHANCE = 64, 0.3
 _PATTERN_SCENES_PER_FITTED = 6
@@ -120,13 +121,17 @@ class Calibration:
     def excesses(self, distances: np.ndarray) -> np.ndarray:
         return ((distances - self.medians) / self.spreads).clip(0)
 
-    def doubts(self, images: np.ndarray, evidence: Evidence, lossy: np.ndarray) -> list[str]:
-        """For each image, the main reason to be unsure, or "". Lossy compression changes patterns but not answers."""
+    def doubts(self, images: np.ndarray, evidence: Evidence, lossy: np.ndarray, cut: np.ndarray) -> list[str]:
+        """For each image, the main reason to be unsure, or "".
+
+        `lossy` marks images whose patterns were changed by compression, and `cut` those that may show part of a symbol.
+        """
         distances, last_types = self.distances(images, evidence)
         excesses = self.excesses(distances)
         excesses[lossy, -1] = 0
-        sure = excesses.sum(1) <= self.thresholds[last_types]
-        return np.where(sure, "", np.take(REASONS, excesses.argmax(1))).tolist()
+        scores, thresholds = excesses.sum(1), self.thresholds[last_types]
+        reasons = np.where(cut & (scores > _SHARE_IF_CUT * thresholds), "a symbol may be cut off at the edge", "")
+        return np.where(scores <= thresholds, reasons, np.take(REASONS, excesses.argmax(1))).tolist()
 
 
 def _squared(rows: np.ndarray) -> np.ndarray:

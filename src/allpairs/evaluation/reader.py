@@ -80,6 +80,12 @@ class Reader:
         if 2 * white > image.size and 2 * np.count_nonzero(image <= MOST_BACKGROUND) < image.size - white:
             raise AllPairsError(f"{path} has a light background; symbols must be white on black, so invert it")
 
+    def may_be_cut(self, images: np.ndarray) -> np.ndarray:
+        """For each image, whether it has ink at its edge, where N-K scenes have a black margin."""
+        if not (self.drawn and self.task.pairs_up):
+            return np.zeros(len(images), bool)
+        return np.maximum(images[:, [0, -1]].max((1, 2)), images[:, :, [0, -1]].max((1, 2))) > MOST_BACKGROUND
+
     def flaw(self, image: np.ndarray) -> str:
         """How the image is plainly unlike a drawn scene, or ""."""
         if not self.drawn:

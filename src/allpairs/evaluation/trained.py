@@ -63,7 +63,8 @@ class TrainedModel:
             if isinstance(calibration, str):
                 doubts = [calibration] * len(scenes)
             else:
-                doubts = calibration.doubts(images, evidence, np.array([scene.lossy for scene in scenes]))
+                lossy = np.array([scene.lossy for scene in scenes])
+                doubts = calibration.doubts(images, evidence, lossy, self.reader.may_be_cut(images))
         if not np.isfinite(logits).all():
             raise AllPairsError("the model's output is not finite")
         return logits, [by_note[scene.noted_task] or doubt for scene, doubt in zip(scenes, doubts, strict=True)]
