@@ -14,20 +14,20 @@ LEASE_SECONDS = 15.0
 @contextmanager
 def exclusive(lock_path: Path, what: object) -> Iterator[None]:
     """Hold a lock against other processes, or say that `what` is in use. A killed holder never blocks the next."""
-    from filelock import FileLock, SoftFileLease, Timeout  # slow to import, and `--help` does not need it
+    import filelock  # slow to import, and `--help` does not need it
 
     held: AbstractContextManager[object]
     try:
         try:
-            held = FileLock(lock_path, fallback_to_soft=False, thread_local=False).acquire(blocking=False)
+            held = filelock.FileLock(lock_path, fallback_to_soft=False, thread_local=False).acquire(blocking=False)
         except OSError as error:
             if error.errno not in _NO_FLOCK:
                 raise
             # Some cluster file systems have no flock. filelock's own fallback would wait for ever for a holder that
             # was killed on another node, whereas a lease runs out once its holder stops renewing it.
-            lease = SoftFileLease(f"{lock_path}.lease", lease_duration=LEASE_SECONDS, thread_local=False)
+            lease = filelock.SoftFileLease(f"{lock_path}.lease", lease_duration=LEASE_SECONDS, thread_local=False)
             held = lease.acquire(timeout=1.25 * LEASE_SECONDS)
-    except Timeout:
+    except filelock.Timeout:
         raise AllPairsError(f"{what} is in use by another process") from None
     with held:
         try:

@@ -93,7 +93,7 @@ def departures(config: Config) -> list[str]:
     """How a run's task differs from the standard task of its name."""
     request = config.request
     found = [f"user's {kind} {request.code[kind][:6]}" for kind in ("task", "data") if kind in request.code]
-    if config.builtin_task and request.size != tasks.task(request.task).size:
+    if config.builtin_task and request.size != tasks.builtin(request.task).size:
         found.append(f"{request.size} pixels")
     if request.train_set is not None:
         found.append(f"fixed set of {exact_count(request.train_set)}")

@@ -92,11 +92,13 @@ class Monitor:
         allowed = 60 * self.config.request.minutes * self.config.recipe.time_shares[index] - since
         return (seconds - since) / allowed if allowed > 0 else 1.0
 
-    def poll(self) -> float:
-        """For long work between two phases, when the checkpoint is up to date. Returns the seconds on the clock."""
-        seconds, number = self.distributed.all_max(self.clock.seconds, max(self._signals.pending, default=0))
-        self._stop_on(int(number))
-        return seconds
+    def seconds(self) -> float:
+        """On the slowest rank's clock."""
+        return self.distributed.all_max(self.clock.seconds)[0]
+
+    def heed_signals(self) -> None:
+        """For long work between two phases, when the checkpoint is up to date."""
+        self._stop_on(int(self.distributed.all_max(max(self._signals.pending, default=0))[0]))
 
     def before_step(self) -> bool:
         """Whether the phase goes on. All ranks decide alike, from the slowest one's clock."""

@@ -1,7 +1,6 @@
 """Running a recipe: the model, and a `Trainer` for each of its phases."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -111,39 +110,43 @@ class Run:
                 load_weights(self.model, state["model"])
                 self.losses.load_state_dict(state["losses"])
                 monitor.restore(state)
-        position, previous = 0, None
         with monitor.running(self._estimate), threads_lent_to(self.model, self.device):
-            for index in range(state["phase"] if state else 0, len(self.config.recipe.phases)):
-                with monitor.off_the_clock() if state else nullcontext():  # a cache is filled again, at no cost
-                    trainer = self._start_phase(index, monitor, position, previous, state)
+            trainer = self._resume_phase(state, monitor) if state else self._begin_phase(0, monitor, None)
+            trainer.fit(monitor)
+            for index in range(state["phase"] + 1 if state else 1, len(self.config.recipe.phases)):
+                trainer = self._begin_phase(index, monitor, trainer.loader)
                 trainer.fit(monitor)
-                position, previous, state = trainer.loader.sampler.position, trainer, None
             return monitor.conclude()
 
-    def _start_phase(
-        self, index: int, monitor: Monitor, position: int, previous: Trainer | None, state: dict[str, Any] | None
-    ) -> Trainer:
-        phase = self.config.recipe.phases[index]
-        if previous and phase.trains and isinstance(previous.loader.source, SceneSource):
-            self._refit(previous.loader.source, previous.loader)
-        for part in self._parts(phase) if phase.reset and not state else ():
+    def _begin_phase(self, index: int, monitor: Monitor, previous: TrainLoader | None) -> Trainer:
+        phase, cache = self.config.recipe.phases[index], None
+        start = PhaseStart(monitor.samples, previous.sampler.position if previous else 0)
+        if phase.trains and previous and isinstance(previous.source, SceneSource):
+            self._refit(previous.source, previous)
+        for part in self._parts(phase) if phase.reset else ():
             part.load_state_dict(self._first_weights[part])
-        start = PhaseStart(*state["phase_start"]) if state else PhaseStart(monitor.samples, position)
-        source: Source = self._scenes(phase, self.distributed.rank, self.distributed.world_size)
         if phase.cache:
-            source = self._cache(index, monitor, start)
-            if not state:
-                start = start._replace(samples=start.samples + len(source.labels), cached_scenes=len(source.labels))
-                if fit_inputs := optional_method(self._parts(phase)[0], "fit_inputs"):
-                    fit_inputs(torch.from_numpy(source.inputs).to(self.device))
-        with monitor.off_the_clock() if not state else nullcontext():
-            trainer = self.trainer(index, source, start)
-        if state:
+            cache = self._cache(index, monitor, start)
+            start = start._replace(samples=start.samples + len(cache.labels), cached_scenes=len(cache.labels))
+            if fit_inputs := optional_method(self._parts(phase)[0], "fit_inputs"):
+                fit_inputs(torch.from_numpy(cache.inputs).to(self.device))
+        with monitor.off_the_clock():
+            return self._monitored(index, monitor, cache, start._replace(seconds=monitor.seconds()))
+
+    def _resume_phase(self, state: dict[str, Any], monitor: Monitor) -> Trainer:
+        """A cache is not stored, so it is filled again. That was paid for the first time."""
+        index, start = state["phase"], PhaseStart(*state["phase_start"])
+        with monitor.off_the_clock():
+            cache = self._cache(index, monitor, start) if start.cached_scenes else None
+            trainer = self._monitored(index, monitor, cache, start)
             with monitor.folder.reading(STATE):
                 trainer.optimizers.restore(state["optimizers"])
                 trainer.loader.restore(state["loader"])
-        start = start if state or not (index or phase.cache) else start._replace(seconds=monitor.poll())
-        warms_up = self.device.type == "cuda" or phase.compile or is_compiled(self.model)
+        return trainer
+
+    def _monitored(self, index: int, monitor: Monitor, cache: CachedSource | None, start: PhaseStart) -> Trainer:
+        trainer = self.trainer(index, cache, start)
+        warms_up = self.device.type == "cuda" or self.config.recipe.phases[index].compile or is_compiled(self.model)
         monitor.start_phase(index, start, trainer.loader, partial(self._state, trainer), warms_up)
         return trainer
 
@@ -193,7 +196,7 @@ class Run:
 
     def _cache(self, index: int, monitor: Monitor, start: PhaseStart) -> CachedSource:
         """With a budget in minutes, filling it takes at most half of the phase's."""
-        phase, seed, since = self.config.recipe.phases[index], self.config.request.seed, monitor.poll()
+        phase, seed, since = self.config.recipe.phases[index], self.config.request.seed, monitor.seconds()
         positions = range(start.position, start.position + (start.cached_scenes or phase.cached_scenes))
         autocast = torch.autocast(
             "cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, self._bfloat16(phase)
@@ -202,7 +205,8 @@ class Run:
         with seeded_torch(seed, self.device), autocast:
             for chunk in inputs_of(self._parts(phase)[0], self.model, self._scenes(phase), positions, self.device):
                 chunks.append(chunk)
-                if monitor.share_of_minutes(index, since, monitor.poll()) > 0.5 and not start.cached_scenes:
+                monitor.heed_signals()
+                if monitor.share_of_minutes(index, since, monitor.seconds()) > 0.5 and not start.cached_scenes:
                     break
         inputs, labels = map(np.concatenate, zip(*chunks, strict=True))
         return CachedSource(inputs, labels, seed, self.distributed.rank, self.distributed.world_size)
