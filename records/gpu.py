@@ -77,7 +77,7 @@ def commands(options, work):
                 print(f"{name} is left out: it needs DATA_DIR", flush=True)
                 continue
             words = [*record.arguments.split(), "--preset=gpu", f"--seed={name.rpartition('-')[2]}"]
-            words += [f"--data-dir={options.data_dir.resolve()}"] if record.needs_data else []
+            words += [f"--data-dir={options.data_dir}"] if record.needs_data else []
             words += [f"--device={options.device}", *shlex.split(options.extra), f"--out={work / name}"]
             yield name, words, record.keeps_weights
 
@@ -109,7 +109,7 @@ def main(arguments=None):
     began, parser = time.monotonic(), argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, required=True)
     parser.add_argument("--archive", type=Path, required=True, help="written, and gone on from if it exists")
-    parser.add_argument("--data-dir", type=Path, help="the files of the natural-image sets")
+    parser.add_argument("--data-dir", type=Path, help="the natural-image sets, relative to the checkout")
     parser.add_argument("--device", default="cuda")
     parser.add_argument("--extra", default="", help="more options for every run, such as a tiny budget")
     options = parser.parse_args(arguments)

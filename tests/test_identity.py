@@ -127,6 +127,20 @@ def test_an_imported_file_counts_and_a_comment_does_not():
     assert train(write_model("MaxPool2d")).folder == train(write_model("MaxPool2d", "other")).folder != first
 
 
+def test_an_edit_that_first_matters_after_the_probe_gets_no_old_result():
+    def write(weight):
+        Path("late.py").write_text(
+            "from itertools import count\nsteps = count()\n"
+            f"loss = lambda m, x, y, logits: {weight} * logits.square().mean() if next(steps) > 4 else 0"
+        )
+        return "late.py:loss"
+
+    first = train(net(), extra_loss=write(1)).folder
+    assert train(net(), extra_loss=write(2)).folder != first == train(net(), extra_loss=write(1)).folder
+    with pytest.raises(AllPairsError, match="cannot be told for certain"):
+        train(net(), extra_loss=write(2), out=first)
+
+
 def test_loading_refuses_another_model_with_the_same_weights():
     result = train(model := write_model())
     assert allpairs.evaluate(result.folder, model=model)["errors"] == result.test_errors

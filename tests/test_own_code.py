@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from conftest import TINY, TINY_MODEL, StopAfter
+from conftest import TINY, TINY_MODEL, StopAfter, write_natural_sets
 from torch import nn
 
 import allpairs
@@ -62,6 +62,17 @@ def test_mistakes_get_a_message_before_a_folder_is_made(options, cause):
     with pytest.raises(AllPairsError, match=cause):
         train(**{"model": Net} | options)
     assert not Path("runs").exists()
+
+
+def test_a_loss_that_turns_to_none_later_gets_the_same_message():
+    with pytest.raises(AllPairsError, match="not None"):
+        train(Net, extra_loss=lambda model, images, labels, logits: None if len(labels) == 16 else 0)
+
+
+def test_the_stored_command_names_local_data(tmp_path):
+    write_natural_sets(tmp_path / "my data")
+    result = allpairs.train("mnist", "dense", samples=8, data_dir="my data")
+    assert "--data-dir 'my data'" in result.command
 
 
 def test_a_loss_for_each_scene_is_averaged():

@@ -1,5 +1,6 @@
 """Importing the user's own code, named as `file.py:name`."""
 
+import ast
 import hashlib
 import importlib.util
 import sys
@@ -19,6 +20,16 @@ _imported: dict[str, ModuleType] = {}  # users' files and their neighbours
 
 def file_hash(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+def latest_source_digest() -> str:
+    """Of the file that was imported last and the neighbours that it imported, without comments or layout."""
+    files = sorted(
+        file for module in _imported.values() if (file := vars(module).get("__file__") or "").endswith(".py")
+    )
+    return hashlib.sha256(
+        "".join(ast.unparse(ast.parse(Path(file).read_bytes())) for file in files).encode()
+    ).hexdigest()[:16]
 
 
 def callable_name(function: Callable[..., Any]) -> str:

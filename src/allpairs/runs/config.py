@@ -149,7 +149,7 @@ class Config:
 
         if setting(self) != setting(other):
             return False
-        return not (self.fingerprint and other.fingerprint) or not self.fingerprint.differences(other.fingerprint)
+        return not (self.fingerprint and other.fingerprint) or self.fingerprint.matches(other.fingerprint)
 
     def command(self) -> str | None:
         """The command that repeats the run, unless it was started with Python objects."""

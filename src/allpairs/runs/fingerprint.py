@@ -19,9 +19,14 @@ class Fingerprint:
     shapes: str  # a digest of the names and shapes of all weights
     parts: dict[str, dict[str, Any]]  # for each: a digest of its `operations`, and the `constants` that they use
     outcome: dict[str, list[float]] | None  # of the first probe step; None if the probe could not run
+    sources: str  # digests of the files that were named, whose edits might first matter after the probe's steps
+
+    def matches(self, other: "Fingerprint") -> bool:
+        edited = self.sources and other.sources and self.sources != other.sources
+        return not (edited or self.differences(other))
 
     def differences(self, other: "Fingerprint") -> list[str]:
-        """What tells the two apart; nothing if they are the same."""
+        """What the probe saw that tells the two apart."""
         if self.shapes != other.shapes:
             return ["weights' names or shapes"]
         if self.outcome is None or other.outcome is None:

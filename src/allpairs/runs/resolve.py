@@ -130,9 +130,8 @@ def configure(request: Request, task: Task, default_preset: str) -> Config:
 
 
 def with_task_described(config: Config, task: Task) -> Config:
-    if is_builtin(task):
-        return config
-    return replace(config, task_description=describe(task), named_by=config.named_by | task.named_by)
+    description = None if is_builtin(task) else describe(task)
+    return replace(config, task_description=description, named_by=config.named_by | task.named_by)
 
 
 def fitted_to_model(config: Config, counts: bool, any_size: bool = True) -> Config:

@@ -28,7 +28,7 @@ class QuickBenchmark(Benchmark):
         self, out: Path | None, launcher: Launcher, tell: Callable[[str], None]
     ) -> tuple[Path, dict[str, Table], list[Entry]]:
         out, entries = self._claim(out, tell), dict[str, Entry]()
-        options = self.options | {
+        options: dict[str, Any] = self.options | {
             "model": self.model,
             "eval_samples": self.options.get("eval_samples") or ladder.TEST_SCENES,
         }

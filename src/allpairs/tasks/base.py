@@ -83,7 +83,7 @@ class Task:
 
     @cached_property
     def named_by(self) -> dict[str, Any]:
-        """The arguments of `allpairs.task` that gave a user's task, if it came from a file."""
+        """The arguments of `allpairs.task` that named the user's files, if there are any."""
         return {}
 
     @cached_property

@@ -122,6 +122,7 @@ def _adjusted(task: Task, size: int | None, data_dir: str | Path | None) -> Task
         if type(task) is not NaturalImages:
             raise AllPairsError(f"--data-dir is for mnist, fashion-mnist and cifar10, not for {task.name}")
         task = NaturalImages(task.source, Path(data_dir).expanduser().resolve())
+        vars(task)["named_by"] = {"data_dir": str(data_dir)}
     if size in (None, task.size):
         return task
     if not isinstance(task, AllPairs):

@@ -49,7 +49,7 @@ def _default_folder(request: Request, fingerprint: Fingerprint) -> tuple[RunFold
     for attempt in itertools.count():
         folder = RunFolder(Path("runs", request.folder_name(attempt)))
         stored = folder.stored_config(request)
-        if stored is None or (stored.fingerprint and not stored.fingerprint.differences(fingerprint)):
+        if stored is None or (stored.fingerprint and stored.fingerprint.matches(fingerprint)):
             break
     return folder, stored
 
@@ -59,9 +59,10 @@ def _check_same_code(
 ) -> None:
     """For a folder that the user named. Where it cannot be told, the run may resume, but no result is handed back."""
     if stored.fingerprint:
-        if not (differences := stored.fingerprint.differences(fingerprint)):
+        if stored.fingerprint.matches(fingerprint):
             return
-        if stored.fingerprint.is_comparable(fingerprint) and not fingerprint.differences(probe()):
+        differences = stored.fingerprint.differences(fingerprint)
+        if differences and stored.fingerprint.is_comparable(fingerprint) and fingerprint.matches(probe()):
             raise folder.holds_another_run(f"its code differs in the {differences[0]}")
     if code.model and code.model.is_users and folder.has(WEIGHTS):
         load_into(code.model, folder)

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from functools import partial
 from numbers import Real
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -80,5 +79,13 @@ class FunctionLoss(Loss):
         self.function = partial(function)  # so that a module is called, and not adopted
 
     def forward(self, model: nn.Module, batch: TrainBatch, output: Output) -> Tensor:
-        value: Any = self.function(model, batch.images, batch.labels, output.logits)
-        return torch.tensor(float(value), device=batch.labels.device) if isinstance(value, Real) else value
+        return self.function(model, batch.images, batch.labels, output.logits)
+
+
+def as_scalar(value: object, batch: TrainBatch) -> Tensor:
+    if isinstance(value, Real):
+        return torch.tensor(float(value), device=batch.labels.device)
+    if not isinstance(value, Tensor) or (value.numel() != 1 and value.shape != batch.labels.shape):
+        found = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else repr(value)[:40]
+        raise AllPairsError(f"an extra loss must return a scalar, or a value for each scene, not {found}")
+    return value.float().mean()

@@ -1,6 +1,6 @@
 """What a configuration cannot hold: the user's model, optimiser and losses."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ from allpairs.runs.config import Config
 from allpairs.tasks import Task
 from allpairs.training.losses import FunctionLoss, Loss, LossFunction
 from allpairs.training.optimizers import OptimizerFactory
-from allpairs.user_code import imported_if_named, named_in_file
+from allpairs.user_code import imported_if_named, latest_source_digest, named_in_file
 
 ExtraLoss = str | Loss | type[Loss] | LossFunction
 
@@ -25,6 +25,7 @@ class OwnCode:
     optimizer: OptimizerFactory | None
     losses: tuple[Any, ...]
     named_by: dict[str, str]  # those that were given as file.py:name
+    sources: str  # a digest of their files
 
     @classmethod
     def given(
@@ -35,16 +36,25 @@ class OwnCode:
     ) -> "OwnCode":
         parts = {"model": model, "optimizer": optimizer, "extra_loss": extra_loss}
         listed = extra_loss if isinstance(extra_loss, list | tuple) else [] if extra_loss is None else [extra_loss]
-        factory, losses = imported_if_named(optimizer), tuple(map(imported_if_named, listed))
+        sources: list[str] = []
+
+        def imported(value: Any, resolve: Callable[[Any], Any] = imported_if_named) -> Any:
+            found = resolve(value)
+            sources.extend([latest_source_digest()] if named_in_file(value) else [])
+            return found
+
+        chosen = None if model is None else imported(model, architecture)
+        factory, losses = imported(optimizer), tuple(map(imported, listed))
         if wrong := [each for each in losses if not callable(each)]:
             raise AllPairsError(f"an extra loss must be a function, an allpairs.Loss or file.py:name, not {wrong[0]!r}")
         if isinstance(factory, torch.optim.Optimizer):
             raise AllPairsError("optimizer must be a function from parameters to an optimizer, not one already built")
         return cls(
-            None if model is None else architecture(model),
+            chosen,
             factory if callable(factory) else None,
             losses,
             {part: str(value) for part, value in parts.items() if named_in_file(value)},
+            " ".join(sources),
         )
 
     @property

@@ -28,7 +28,7 @@ from allpairs.models.wrappers import stored_name, uncompiled
 from allpairs.runs.config import Config
 from allpairs.runs.fingerprint import Fingerprint
 from allpairs.tasks import Task
-from allpairs.training.losses import Loss
+from allpairs.training.losses import Loss, as_scalar
 from allpairs.training.optimizers import Optimizers
 from allpairs.training.own_code import OwnCode
 from allpairs.user_code import describe_failure
@@ -180,7 +180,9 @@ class _Probe:
             f"allpairs {__version__}, torch {torch.__version__.split('+')[0]}, {np.packbits(mask).tobytes().hex()}"
         )
         parts = {name: trace.part() for name, trace in self.traces.items()}
-        return Fingerprint(platform, hashlib.sha256(str(shapes).encode()).hexdigest()[:16], parts, outcome)
+        return Fingerprint(
+            platform, hashlib.sha256(str(shapes).encode()).hexdigest()[:16], parts, outcome, self.code.sources
+        )
 
     def _traced(self, part: str) -> AbstractContextManager[Any]:
         return self.traces.get(part) or nullcontext()
@@ -219,7 +221,8 @@ class _Probe:
         optimizers.zero_grad()
         batch = batch._replace(images=batch.images.clone())
         self.known.update((each, None) for each in batch.tensors)
-        with _blaming("the model"), with_features(self.model) as forward, self._traced("model"):
+        wanted = any(loss.uses_features for loss in self.losses.values())
+        with _blaming("the model"), with_features(self.model, wanted) as forward, self._traced("model"):
             output = forward(batch.images)
         self.known.update((each, None) for each in _tensors_in(output))
         if output.logits.shape != (wanted := (batch.rows, self.task.classes)):
@@ -243,10 +246,7 @@ class _Probe:
     def _extra(self, loss: Loss, batch: TrainBatch, output: Output) -> Tensor:
         with _blaming("the extra loss"), self._traced("extra_loss"):
             value = loss(self.model, batch, output)
-        if not isinstance(value, Tensor) or (value.numel() != 1 and value.shape != (batch.rows,)):
-            found = f"shape {tuple(value.shape)}" if isinstance(value, Tensor) else repr(value)[:40]
-            raise AllPairsError(f"an extra loss must return a scalar, or a value for each scene, not {found}")
-        return value.float().mean()
+        return as_scalar(value, batch)
 
 
 def _numbers(values: Tensor) -> list[float]:

@@ -12,7 +12,7 @@ from allpairs.kernels.rng import stream_key
 from allpairs.models.output import with_features
 from allpairs.training.cuda_graphs import CudaGraphs
 from allpairs.training.distributed import Distributed
-from allpairs.training.losses import Loss
+from allpairs.training.losses import Loss, as_scalar
 from allpairs.training.optimizers import Optimizers
 
 if TYPE_CHECKING:
@@ -79,7 +79,7 @@ class Trainer:
             first, *others = (loss(self.model, batch, output) for loss in losses)
         scene_losses = self.distributed.all_gather(first, batch.rows)
         correct = self.distributed.all_gather((output.logits.argmax(1) == batch.labels).float(), batch.rows)
-        total = sum((each.mean() for each in others), scene_losses.mean())
+        total = sum((as_scalar(each, batch) for each in others), scene_losses.mean())
         return total, StepStats(scene_losses.detach(), correct, total.detach().float().expand(batch.rows))
 
     def _seed(self, step: int) -> None:
