@@ -7,6 +7,7 @@ import io
 import itertools
 import sys
 from functools import partial
+from pathlib import Path
 from unittest import mock
 
 import numba
@@ -93,7 +94,10 @@ def png():
 
 
 def muon():
-    for name, run in (("4-4's model for a CPU", "records/4-4-cpu/seed-0"), ("the pretrained model", "pretrained")):
+    for name, run in (
+        ("4-4's model for a CPU", Path(__file__).parent.parent / "records/4-4-cpu/seed-0"),
+        ("the pretrained model", "pretrained"),
+    ):
         weights = [each.detach() for each in allpairs.load(run).parameters() if each.ndim > 1 and len(each) > 10]
 
         def stepper(optimizer, tensors):

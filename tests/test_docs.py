@@ -4,6 +4,7 @@ import itertools
 import re
 import shlex
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -41,10 +42,8 @@ def test_commands(cli, monkeypatch, in_this_process, page):
         if words[0] == "torchrun":  # as one process; two are tested with the interruptions
             words = words[words.index("allpairs") :]
         if words[0] == "make":
-            assert f"\n{words[1]}:" in (ROOT / "Makefile").read_text()
-        elif words[0] == "python":
-            assert (ROOT / words[1]).exists()
-        elif words[0] != "pip":  # installing has its own tests
+            subprocess.run([*words, "--dry-run"], cwd=ROOT, check=True, capture_output=True)
+        elif words[0] not in ("pip", "python"):  # installing and scripts have their own tests
             assert words[0] == "allpairs"
             on_a_task = words[1] == "evaluate" and "--data" not in words
             cli(*words[1:], *(["--eval-samples=8"] if on_a_task else SHRINKING.get(words[1], ())))
