@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from allpairs.training.losses import Loss as Loss
     from allpairs.training.train import train as train
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # Loaded on first use, so that `import allpairs` pays for neither Numba nor torch.
 _HOMES = {
