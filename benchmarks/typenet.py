@@ -42,6 +42,8 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or ("typenet-small", "typenet"):
         for work in (train, predict):
             plain, *ours = (rate(name, work, *way) for way in WAYS)
-            rows.append([name, work.__name__, f"{plain:,.0f}", *(f"{each:,.0f} ({each / plain:.1f}×)" for each in ours)])
+            rows.append(
+                [name, work.__name__, f"{plain:,.0f}", *(f"{each:,.0f} ({each / plain:.1f}×)" for each in ours)]
+            )
     header = ["model", "pass", "torch's operations", "fused", "fused, bfloat16"]
     print(Table(header, rows, device_name(torch.device("cpu"))).markdown())

@@ -4,7 +4,7 @@ import copy
 
 import pytest
 import torch
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional
 
@@ -15,7 +15,6 @@ from allpairs.models.typenet.elu_norm import EluNorm
 from allpairs.models.typenet.histograms import SPATIAL, histograms
 from allpairs.models.typenet.softmax import SummedSoftmax
 
-examples = settings(max_examples=25, deadline=None, derandomize=True, database=None)
 shapes = st.tuples(st.integers(2, 3), st.sampled_from([16, 48]), st.integers(1, 11), st.integers(1, 11))
 dtypes = st.sampled_from([torch.float32, torch.bfloat16])
 TOLERANCE = {torch.float32: 2e-5, torch.bfloat16: 2e-2}
@@ -40,7 +39,6 @@ def assert_same_function(fused, oracle, maps):
     assert_close(ours.grad, exact.grad, TOLERANCE[maps.dtype])
 
 
-@examples
 @given(shapes, dtypes, st.booleans(), st.sampled_from([0.01, None]))
 def test_elu_and_batch_norm(shape, dtype, training, momentum):
     norm = paper_norm_2d(shape[1], momentum=momentum).train(training)
@@ -58,7 +56,6 @@ def test_batch_norm_keeps_a_small_variance_beside_a_large_mean():
     assert torch.allclose(norm.running_var.double(), maps.double().var((0, 2, 3)), rtol=1e-3, atol=0)
 
 
-@examples
 @given(shapes, dtypes, st.integers(1, 3), st.sampled_from([1, 200]))
 def test_summed_softmax(shape, dtype, branches, scale):
     scenes, types, *sides = shape
@@ -78,7 +75,6 @@ ORACLES = {
 
 
 @pytest.mark.parametrize("fused", [True, False])
-@examples
 @given(
     shapes,
     dtypes,

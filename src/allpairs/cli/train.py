@@ -14,7 +14,7 @@ from allpairs.quantities import rough_count
 def train(
     task: options.TaskName,
     recipe: Annotated[
-        str | None, Option(help="fast (the default), strict, paper, or plain (the default with --model).")
+        str | None, Option(help="fast (the default), strict, typenet, paper, or plain (the default for most models).")
     ] = None,
     model: Annotated[
         str | None, Option(help="A name such as typenet or resnet18, timm:NAME, or file.py:factory.")

@@ -26,7 +26,7 @@ MODELS: dict[str, Factory] = {
     "fast": fast,
     "compact": CompactNet,
     "typenet": TypeNet,
-    "typenet-small": partial(TypeNet, width=32, types=32),
+    "typenet-small": partial(TypeNet, width=16, types=32),
     "typenet-natural": partial(TypeNet, spatial=NATURAL_SPATIAL),
     "relational": RelationalNetwork,
     "convnet": convnet,

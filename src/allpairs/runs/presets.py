@@ -136,13 +136,33 @@ def quick_curriculum(task: Task, large: bool) -> Preset:
     return replace(preset, recipe=preset.recipe.each_phase(stages=stages))
 
 
+_TYPES = replace(
+    _MUON, batch_size=100, lr=0.06, vector_lr=0.015, momentum=0.9, weight_decay=0.04, decay=0.8, bfloat16=True
+)
+_HEAD = replace(_MUON, lr=0.02, vector_lr=0.003, weight_decay=0.1, bfloat16=True, trains=("head",), reset=True)
+_FINE_TUNING = replace(_TYPES, lr=0.002, vector_lr=0.001, weight_decay=0.01, decay=1.0, replay_share=0.4)
+
+
+def typenet(task: Task, large: bool) -> Preset:
+    """Our recipe for TypeNet: learn the types on small scenes, then the head on cached histograms, then tune both."""
+    if not isinstance(task, AllPairs):
+        return Preset(Recipe.of(replace(_TYPES, samples=300_000, lr=0.03)), "typenet-small")
+    one, two = (Stage((f"{n}-{task.alphabet}",), min(side, task.size)) for n, side in ((1, 30), (2, 40)))
+    stages = (replace(one, until=0.1), two) if task.pairs > 1 else (one,)
+    effort = min(task.pairs, _PAPERS_LARGEST) * task.alphabet
+    types = replace(_TYPES, samples=175_000 * task.alphabet, stages=stages, replay_from=0.03, replay_share=0.4)
+    head = replace(_HEAD, samples=100_000 * effort, cache=3000 * effort)
+    return Preset(Recipe.of(types, head, replace(_FINE_TUNING, samples=15_000 * task.alphabet)), "typenet-small")
+
+
 RECIPES: dict[str, Callable[[Task, bool], Preset]] = {
     "fast": fast,
     "strict": strict,
+    "typenet": typenet,
     "paper": paper,
     "plain": plain,
     "quick": quick,
     "quick-curriculum": quick_curriculum,
 }
 # The recipe that a model gets when none is named. Any other model gets `plain`.
-DEFAULT_RECIPES = {"fast": "fast"}
+DEFAULT_RECIPES = {"fast": "fast", "typenet-small": "typenet"}

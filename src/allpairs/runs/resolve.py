@@ -45,7 +45,7 @@ def make_request(
     digests, recipe_options = dict.fromkeys(code, ""), _as_stored(recipe_options or {})
     if recipe is None:
         recipe = "plain" if "model" in digests else DEFAULT_RECIPES.get(model or "fast", "plain")
-        recipe = "strict" if recipe == "fast" and train_set is not None else recipe
+        recipe = "strict" if recipe in ("fast", "typenet") and train_set is not None else recipe
     if recipe not in RECIPES:
         raise AllPairsError(f"the recipe must be one of {', '.join(RECIPES)}, not {recipe!r}")
     if preset not in (None, *PRESETS):

@@ -1,0 +1,100 @@
+"""TypeNet's head on cached histograms, our recipe for it, and the paper's."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from conftest import StopAfter
+from hypothesis import given
+from hypothesis import strategies as st
+
+import allpairs
+from allpairs.models import MODELS
+from allpairs.runs.folder import RESULT, WEIGHTS
+from allpairs.runs.resolve import configure, make_request
+from allpairs.training.signals import Interrupted
+
+SHORT = {"size": 40, "model": "typenet-small", "samples": 3000, "eval_samples": 20, "device": "cpu"}
+
+
+def small():
+    return MODELS["typenet-small"](1, 40, 2).eval()
+
+
+def config_for(name, **options):
+    task = allpairs.task(name)
+    return configure(make_request(task, **options), task, "cpu")
+
+
+def test_the_standardisation_could_be_folded_into_the_first_layer():
+    fitted, folded, histograms = small().head, small().head, 0.5 + 0.1 * torch.rand(50, 96)
+    folded.load_state_dict(fitted.state_dict())
+    fitted.fit_inputs(histograms)
+    folded[0].weight.data /= histograms.std(0)
+    folded[0].bias.data -= folded[0].weight @ histograms.mean(0)
+    assert torch.allclose(fitted(histograms), folded(histograms), atol=1e-3)
+
+
+@pytest.mark.parametrize("live_bins", [0, 48])
+def test_dead_bins_stay_finite(live_bins):
+    head, histograms = small().head, torch.zeros(10, 96)
+    histograms[:, :live_bins] = torch.rand(10, live_bins)
+    head.fit_inputs(histograms)
+    assert head(torch.rand(4, 96)).isfinite().all()
+
+
+def test_loaded_weights_bring_or_remove_the_standardisation():
+    plain, fitted, target, images = small(), small(), small(), torch.rand(3, 1, 20, 20)
+    fitted.head.fit_inputs(torch.rand(10, 96))
+    assert fitted.state_dict().keys() - plain.state_dict().keys() == {"head.input_mean", "head.input_deviation"}
+    for source in (fitted, plain):
+        target.load_state_dict(source.state_dict())
+        assert torch.equal(target(images), source(images))
+
+
+def test_the_head_ignores_autocast():
+    head, histograms = small().head, torch.rand(4, 96)
+    with torch.autocast("cpu", torch.bfloat16):
+        logits = head(histograms)
+    assert torch.equal(logits, head(histograms))
+
+
+@pytest.mark.parametrize(
+    ("options", "recipe", "model_options"),
+    [
+        ({"model": "typenet-small"}, "typenet", {}),
+        ({"model": "typenet-small", "train_set": 1000}, "strict without agreement", {}),
+        ({"model": "typenet"}, "plain", {}),
+        ({"recipe": "paper"}, "paper", {"fused": False}),
+        ({"recipe": "paper", "model": "typenet-natural"}, "paper", {"fused": False}),
+    ],
+)
+def test_which_recipe_a_typenet_gets(options, recipe, model_options):
+    config = config_for("4-4", **options)
+    assert (config.recipe_name, config.model_options) == (recipe, model_options)
+
+
+@given(st.integers(1, 64), st.integers(2, 18))
+def test_the_recipe_ends_on_the_task_itself(pairs, alphabet):
+    config = config_for(f"{pairs}-{alphabet}", model="typenet-small")
+    (last,) = config.stage_tasks()[-1]
+    assert last == config.task()
+
+
+def test_a_run_that_is_stopped_in_every_phase_ends_with_the_same_weights():
+    whole = allpairs.train("2-4", **SHORT, out="whole")
+    phases = set()
+    while not Path("parts", RESULT).exists():
+        try:
+            allpairs.train("2-4", **SHORT, out="parts", callbacks=[StopAfter(2)])
+        except Interrupted:
+            phases.add(torch.load("parts/state.pt")["phase"])
+    assert phases >= {0, 1}
+    assert (whole.folder / WEIGHTS).read_bytes() == Path("parts", WEIGHTS).read_bytes()
+    assert allpairs.load("whole").head.input_mean is not None
+
+
+def test_the_first_phase_learns():
+    phases = {"phases": [{"samples": 8000, "stages": []}]}
+    options = SHORT | {"size": 30, "samples": None, "eval_samples": 500}
+    assert allpairs.train("1-4", **options, recipe_options=phases).test_accuracy > 0.7
