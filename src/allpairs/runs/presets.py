@@ -150,9 +150,9 @@ def typenet(task: Task, large: bool) -> Preset:
     one, two = (Stage((f"{n}-{task.alphabet}",), min(side, task.size)) for n, side in ((1, 30), (2, 40)))
     stages = (replace(one, until=0.1), two) if task.pairs > 1 else (one,)
     effort = min(task.pairs, _PAPERS_LARGEST) * task.alphabet
-    types = replace(_TYPES, samples=175_000 * task.alphabet, stages=stages, replay_from=0.03, replay_share=0.4)
+    types = replace(_TYPES, samples=200_000 * task.alphabet, stages=stages, replay_from=0.03, replay_share=0.4)
     head = replace(_HEAD, samples=100_000 * effort, cache=3000 * effort)
-    return Preset(Recipe.of(types, head, replace(_FINE_TUNING, samples=15_000 * task.alphabet)), "typenet-small")
+    return Preset(Recipe.of(types, head, replace(_FINE_TUNING, samples=20_000 * task.alphabet)), "typenet-small")
 
 
 RECIPES: dict[str, Callable[[Task, bool], Preset]] = {

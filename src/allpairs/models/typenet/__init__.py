@@ -61,7 +61,7 @@ class TypeNet(nn.Module):
     spatial: the operator of each spatial branch.
     regions: sum over each cell of a g×g grid, for each g here. (2,) restricts the sums; (1, 2, 4) is multi-scale.
     attention: weight the sums by a learned mask.
-    anneal: the branches' temperature starts here, and falls geometrically to 1 over the run.
+    anneal: the branches' temperature starts here, and falls geometrically to 1 over the run's first phase.
     residual: add a first type map back into the features, before the last convolution.
     width: the channels of the four convolutions.
     fused: on a CPU, run all but the convolutions in our kernels, where width and types are multiples of 16.
@@ -69,7 +69,7 @@ class TypeNet(nn.Module):
     """
 
     any_size = True
-    progress: Tensor  # of the run, from 0 to 1
+    progress: Tensor  # of the run's first phase, from 0 to 1
 
     def __init__(
         self,
@@ -110,7 +110,7 @@ class TypeNet(nn.Module):
         if self.anneal != 1:
             features = features * self.anneal ** (self.progress - 1)
         if self.fused and set(self.activations) == {"softmax"} and fits_kernels(features) and not self.types % LANES:
-            weights = torch.cat([conv.weight for conv in self.branches])
+            weights = torch.cat(list(self.branches.parameters()))
             return SummedSoftmax.apply(functional.conv2d(features, weights), self.types)
         first, *rest = (
             ACTIVATIONS[name](conv(features)) for name, conv in zip(self.activations, self.branches, strict=True)
