@@ -39,7 +39,6 @@ _LEAST_SURE = 20
 _SHARE_IF_CUT = 0.25  # of the threshold, since part of a symbol can look much like a whole one
 _LEAST_SPREADS = np.array([1e-9, 1e-9, 1e-9, 0.6])  # most clean scenes have no unknown pattern at all
 _FIRST_LOOK, _NEAR_CHANCE = 64, 0.3
-_PATTERN_SCENES_PER_FITTED = 6
 
 
 class Evidence(NamedTuple):
@@ -160,10 +159,10 @@ def _scenes_to_fit(task: Task, count: int, after: int) -> Iterator[Batch]:
     return held_out(task, "train", min(count, task.length("train") or count))
 
 
-def _fitted(observe: Observer, tasks: Sequence[Task], count: int, after: int) -> Calibration:
+def _fitted(observe: Observer, tasks: Sequence[Task], count: int, scanned: int, after: int) -> Calibration:
     patterns, widest, sums, counts = np.zeros(PATTERNS, bool), max(tasks, key=lambda task: len(task.type_names)), [], []
     for task in tasks:
-        for batch in _scenes_to_fit(task, _PATTERN_SCENES_PER_FITTED * count, after):
+        for batch in _scenes_to_fit(task, scanned, after):
             learn_patterns(batch.images, patterns)
         for batch in _scenes_to_fit(task, count, after):
             sums.append(np.hstack([observe(batch.images).sums, pixel_evidence(batch.images, patterns)[0]]))
@@ -194,14 +193,19 @@ def _threshold(scores: np.ndarray, wrong: np.ndarray) -> float:
     return scores[order][fitting].max(initial=-np.inf)
 
 
-def calibrate(observe: Observer, tasks: Sequence[Task], fitted: int = 1000, judged: int = 2000) -> Calibration | None:
-    """From so many scenes of each task. None if the model is too often wrong to be sure of anything."""
+def calibrate(
+    observe: Observer, tasks: Sequence[Task], fitted: int = 1000, scanned: int = 30_000, judged: int = 2000
+) -> Calibration | None:
+    """None if the model is too often wrong to be sure of anything.
+
+    Of each task, so many scenes are `fitted`, `scanned` for their patterns, and `judged` to set the threshold.
+    """
     lengths = [min(judged, task.length("validation") or judged) for task in tasks]
     first = next(held_out(tasks[0], "validation", min(_FIRST_LOOK, lengths[0])))
     evidence = observe(first.images)
     if (evidence.logits.argmax(1) != first.labels).mean() > _NEAR_CHANCE or not np.isfinite(evidence.sums).all():
         return None
-    calibration = _fitted(observe, tasks, fitted, judged)
+    calibration = _fitted(observe, tasks, fitted, scanned, judged)
     found = [
         _judged(calibration, observe, held_out(task, "validation", length))
         for task, length in zip(tasks, lengths, strict=True)
