@@ -57,7 +57,8 @@ def answers(output):
 def test_altered_scenes_get_the_right_answer_or_none(run, task, names):
     trained = TrainedModel(run, device="cpu")
     found = {name: BENCHMARK["shares"](trained, task, 40, "test", ALTERATIONS[name]) for name in names}
-    assert [name for name, (_, sure_and_wrong, _) in found.items() if sure_and_wrong > 0.05] == []
+    for name in (name for name, (_, sure_and_wrong, _) in found.items() if sure_and_wrong > 0.03):
+        assert BENCHMARK["shares"](trained, task, 200, "test", ALTERATIONS[name])[1] <= 0.05, name  # 40 are too few
     assert found["brightness 0.8"][0] > 0.3  # so there was something to catch
     assert BENCHMARK["shares"](trained, task, 300, "test")[2] <= 0.01
 
