@@ -100,7 +100,7 @@ def test_nothing_is_overwritten_unasked(cli):
         ("train 4-4 --samples 2X", "--samples"),
         ("train 4-4 --seed -1", "--seed"),
         ("train 4-4 --minutes 0", "minutes"),
-        ("train 4-4 --recipe quick", "recipe"),
+        ("train 4-4 --recipe swift", "recipe"),
         ("train 4-4 --model alexnet", "unknown model"),
         ("train 4-4 --device tpu", "device"),
         ("train 4-4 --lr nan", "finite"),

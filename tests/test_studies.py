@@ -37,7 +37,7 @@ def test_a_study_resumes_and_adds_seeds(cli, in_this_process):
     arguments = "study", "histogram", "--scale=0.002", "--out=out"
     cli(*arguments, "--seeds=1")
     first = Path("out/dense/seed-0/result.json").stat().st_mtime_ns
-    assert " of 2" in cli(*arguments, "--seeds=2").out
+    assert "2 seeds" in cli(*arguments, "--seeds=2").out and Path("out/dense/seed-1/result.json").exists()
     assert Path("out/dense/seed-0/result.json").stat().st_mtime_ns == first
     cli("study", "histogram", "--scale=0.001", "--out=out", fails="something other")
 

@@ -25,6 +25,8 @@ def earlier_dense(channels: int, size: int, classes: int) -> nn.Module:
 class TwoStage(nn.Module):
     """Gülçehre & Bengio's structured network: one network names each block, and a second reads the names."""
 
+    takes_hints = False  # if set, training also returns each block's logits, (batch, blocks, names)
+
     def __init__(self, channels: int, size: int, classes: int) -> None:
         super().__init__()
         names, blocks = 1 + len(SPRITE_NAMES), (size // BLOCK) ** 2
@@ -33,7 +35,6 @@ class TwoStage(nn.Module):
         self.head = dense_stack([blocks * names, 1024], classes)
 
     def forward(self, images: Tensor) -> Tensor | tuple[Tensor, Tensor]:
-        """In training also each block's logits, (batch, blocks, names), for hints to supervise."""
         block_logits = self.block_network(functional.unfold(images, BLOCK, stride=BLOCK).mT)
         logits = self.head(self.standardise(block_logits.softmax(-1).flatten(1)))
-        return (logits, block_logits) if self.training else logits
+        return (logits, block_logits) if self.training and self.takes_hints else logits

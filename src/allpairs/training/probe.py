@@ -221,8 +221,8 @@ class _Probe:
         optimizers.zero_grad()
         batch = batch._replace(images=batch.images.clone())
         self.known.update((each, None) for each in batch.tensors)
-        wanted = any(loss.uses_features for loss in self.losses.values())
-        with _blaming("the model"), with_features(self.model, wanted) as forward, self._traced("model"):
+        features = any(loss.uses_features for loss in self.losses.values())
+        with _blaming("the model"), with_features(self.model, features) as forward, self._traced("model"):
             output = forward(batch.images)
         self.known.update((each, None) for each in _tensors_in(output))
         if output.logits.shape != (wanted := (batch.rows, self.task.classes)):

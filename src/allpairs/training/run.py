@@ -73,7 +73,7 @@ class Run:
         if phase.hints:
             if not (isinstance(model, TwoStage) and isinstance(self.task, Pentomino)):
                 raise AllPairsError("hints are for the two-stage model on Pentomino")
-            losses["hints"] = Hints()
+            model.takes_hints, losses["hints"] = True, Hints()
         if phase.agreement_until:
             assert isinstance(model, CountingNet)
             losses["agreement"] = Agreement(
