@@ -18,6 +18,6 @@ TASKS = [allpairs.task(f"{pairs}-{types}") for pairs in (1, 2, 3, 5, 8, 18) for 
 if not is_calibrated(shipped := RunFolder(PRETRAINED)):
     observe = observer(allpairs.load(PRETRAINED).to(memory_format=torch.channels_last), TASKS[0], CPU)
     save_calibration(shipped, calibrate(observe, TASKS, fitted=400, scanned=2400, judged=1000))
-for weights in sorted(Path(__file__).parent.glob(f"*/seed-*/{WEIGHTS}")):
+for weights in (*PRETRAINED.glob(f"*/{WEIGHTS}"), *sorted(Path(__file__).parent.glob(f"*/seed-*/{WEIGHTS}"))):
     if not is_calibrated(folder := RunFolder(weights.parent)):
         calibrate_run(folder, allpairs.load(folder.path), folder.config().task(), CPU)

@@ -1,16 +1,21 @@
 """TypeNet's head on cached histograms, our recipe for it, and the paper's."""
 
+import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from conftest import StopAfter
+from conftest import ROOT, StopAfter
 from hypothesis import given
 from hypothesis import strategies as st
+from PIL import Image
 
 import allpairs
+from allpairs.evaluation.calibration import is_calibrated
+from allpairs.evaluation.trained import TrainedModel
 from allpairs.models import MODELS
-from allpairs.runs.folder import RESULT, WEIGHTS
+from allpairs.runs.folder import PRETRAINED, RESULT, WEIGHTS, RunFolder
 from allpairs.runs.resolve import configure, make_request
 from allpairs.training.signals import Interrupted
 
@@ -98,3 +103,28 @@ def test_the_first_phase_learns():
     phases = {"phases": [{"samples": 8000, "stages": []}]}
     options = SHORT | {"size": 30, "samples": None, "eval_samples": 500}
     assert allpairs.train("1-4", **options, recipe_options=phases).test_accuracy > 0.7
+
+
+def test_the_shipped_weights_are_those_of_the_record():
+    record, shipped = RunFolder(ROOT / "records/typenet-small-4-4/seed-0"), TrainedModel("pretrained-typenet")
+    assert shipped.config == record.config() and is_calibrated(shipped.folder)
+    mistakes = record.diagnosis()["mistakes"]
+    batch = shipped.task.take([each["index"] for each in mistakes], split="test")
+    margins = np.ptp(shipped.logits(batch.images), axis=1)
+    assert margins == pytest.approx([each["margin"] for each in mistakes], abs=0.01)
+    assert allpairs.evaluate("pretrained-typenet", samples=500)["errors"] == 0
+
+
+def test_the_shipped_weights_predict_files_and_are_no_run_to_report(cli):
+    cli("generate", "4-4", "--num=6", "--dest=scenes")
+    answers = [line.split("\t")[1] for line in cli("predict", "pretrained-typenet", "scenes").out.splitlines()]
+    assert answers == ["true" if label else "false" for label in allpairs.task("4-4").batch(6).labels]
+    shutil.copytree(PRETRAINED, "venv/allpairs/pretrained", ignore=shutil.ignore_patterns(WEIGHTS))
+    cli("report", "venv", fails="there is no run")
+
+
+@pytest.mark.parametrize(("task", "size", "brightness"), [("4-4", 76, 0.8), ("2-4", 76, 1), ("4-4", 96, 1)])
+def test_the_shipped_weights_are_unsure_of_other_scenes(cli, task, size, brightness):
+    for n, image in enumerate(allpairs.task(task, size).batch(8).images):
+        Image.fromarray((brightness * image).astype(np.uint8)).save(f"{n}.png")
+    assert cli("predict", "pretrained-typenet", ".").out.count("\tunsure\t") == 8

@@ -16,7 +16,7 @@ TASK_HELP = (
 )
 
 TaskName = Annotated[str, Argument(metavar="TASK", help=TASK_HELP)]
-RunName = Annotated[str, Argument(metavar="MODEL", help="A run's folder, or `pretrained`.")]
+RunName = Annotated[str, Argument(metavar="MODEL", help="A run's folder, `pretrained` or `pretrained-typenet`.")]
 Size = Annotated[str | None, Option("--size", "--pixels", metavar="N", help="The side of the canvas.")]
 Seed = Annotated[str, Option(metavar="N", help="Chooses the training scenes, and a model's first weights.")]
 Split = Annotated[str, Option(help="train, validation or test.")]

@@ -17,10 +17,12 @@ from torch import Tensor, nn
 
 from allpairs.evaluation.inference import predictor
 from allpairs.evaluation.pixel_evidence import PATTERNS, STATISTICS, learn_patterns, pixel_evidence, with_mirror_images
+from allpairs.evaluation.typenet_evidence import TypeNetEvidence
 from allpairs.files import replacing
 from allpairs.models.counting import CountingNet
 from allpairs.models.heads import CosineHead
 from allpairs.models.output import with_features
+from allpairs.models.typenet import TypeNet
 from allpairs.models.wrappers import uncompiled
 from allpairs.runs.folder import WEIGHTS, RunFolder
 from allpairs.runs.metrics import held_out
@@ -76,9 +78,9 @@ class _WithEvidence(nn.Module):
 
 def observer(model: nn.Module, task: Task, device: torch.device) -> Observer | None:
     """None for a model that does not count, and for natural images, whose files may not be at hand."""
-    if not isinstance(model := uncompiled(model), CountingNet) or isinstance(task, NaturalImages):
+    if not isinstance(model := uncompiled(model), CountingNet | TypeNet) or isinstance(task, NaturalImages):
         return None
-    predict = predictor(_WithEvidence(model), device)
+    predict = predictor(TypeNetEvidence(model) if isinstance(model, TypeNet) else _WithEvidence(model), device)
 
     def observe(images: np.ndarray) -> Evidence:
         found = predict(images)

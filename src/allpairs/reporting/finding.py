@@ -26,7 +26,7 @@ def _is_run(folder: Path) -> bool:
     """Other programs write a config.json too. Ours is told by its keys, so a damaged one is reported, not skipped."""
     if not (folder / CONFIG).is_file():
         return (folder / FAILURE).is_file() and _is_seed(folder)
-    if folder.parts[-2:] == PRETRAINED.parts[-2:]:  # an installed copy of this package
+    if PRETRAINED.parts[-2:] in (folder.parts[-2:], folder.parts[-3:-1]):  # an installed copy of this package
         return False
     return _mentions(folder / CONFIG, "format_version", "request") or _mentions(folder / RESULT, "test_errors", "track")
 

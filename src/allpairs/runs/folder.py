@@ -18,6 +18,7 @@ from allpairs.tasks import Batch
 
 FORMAT_VERSION = 2
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
+SHIPPED = {"pretrained": PRETRAINED, "pretrained-typenet": PRETRAINED / "typenet"}
 
 CONFIG, METRICS, RESULT, DIAGNOSIS, FAILURE = (
     "config.json",
@@ -37,15 +38,15 @@ class RunFolder:
 
     @classmethod
     def named(cls, name: str | Path) -> "RunFolder":
-        """An existing run, or "pretrained" for the one that ships in the package."""
+        """An existing run, or the name of weights that ship in the package."""
         folder = cls(Path(name).expanduser())
-        if name == "pretrained":
+        if name in SHIPPED:
             if folder.has(CONFIG):
                 raise AllPairsError(
                     f"{name} names both the shipped weights and a run's folder here; write ./{name} for the folder, "
                     "or rename it"
                 )
-            folder = cls(PRETRAINED)
+            folder = cls(SHIPPED[str(name)])
         if not folder.has(CONFIG):
             raise AllPairsError(f"{name} is not a run's folder: it has no {CONFIG}")
         return folder
