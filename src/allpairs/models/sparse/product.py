@@ -15,7 +15,8 @@ from allpairs.kernels.simd import intrinsic
 
 TILE_ROWS = 8
 WIDEST_TILE = 32
-_TILE_COLUMNS = WIDEST_TILE if binding.get_host_cpu_features().get("avx512f") else 8  # or the registers run out
+# Without AVX-512 the registers hold a quarter of that tile. A flat one needs the fewest loads for its products.
+_ROWS, _TILE_COLUMNS = (TILE_ROWS, WIDEST_TILE) if binding.get_host_cpu_features().get("avx512f") else (4, 16)
 
 _VECTOR = ir.VectorType(ir.FloatType(), _TILE_COLUMNS)
 _FIRST_LANE = ir.Constant(ir.VectorType(ir.IntType(32), _TILE_COLUMNS), None)
@@ -45,7 +46,7 @@ def _add_tile(
         def vector_at(array: Any, row: Any) -> Any:
             return builder.bitcast(address(array, row, left), _VECTOR.as_pointer())
 
-        places = [builder.add(top, top.type(n)) for n in range(TILE_ROWS)]
+        places = [builder.add(top, top.type(n)) for n in range(_ROWS)]
         targets = [vector_at(c, listed(c_rows, place)) for place in places]
         sources = [listed(a_rows, place) for place in places]
         sums = [cgutils.alloca_once_value(builder, builder.load(target, align=4)) for target in targets]
@@ -74,5 +75,5 @@ def add_product(
 ) -> None:
     """c[c_rows] += a[a_rows][:, a_columns] @ b[b_rows], in float32 and whole tiles."""
     for left in range(0, c.shape[1], _TILE_COLUMNS):
-        for top in range(0, len(c_rows), TILE_ROWS):
+        for top in range(0, len(c_rows), _ROWS):
             _add_tile(c, c_rows, a, a_rows, a_columns, b, b_rows, top, left)
