@@ -38,8 +38,8 @@ def generator():
     for task in map(allpairs.task, ("4-4", "8-8")):
         indices, batches = np.arange(256, dtype=np.uint64), [task.empty_batch(256) for _ in range(2)]
         calls = (
-            partial(fill, np.uint64(1), indices, batch.images, batch.labels, batch.types, batch.boxes, task.alphabet)
-            for fill, batch in zip((fill_scenes, plain_kernels.fill_scenes), batches, strict=True)
+            partial(fill, np.uint64(1), indices, each.images, each.labels, each.types, each.boxes, task.alphabet, None)
+            for fill, each in zip((fill_scenes, plain_kernels.fill_scenes), batches, strict=True)
         )
         yield "LLVM vectors in the generator", task.name, "Numba loops", speed_up(*calls)
         assert np.array_equal(batches[0].images, batches[1].images)

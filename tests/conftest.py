@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import torch
 from hypothesis import settings
+from PIL import Image, ImageDraw, ImageFont
 
 import allpairs
 from allpairs.cli import main
@@ -100,6 +101,17 @@ def reference(name):
     if not path.exists():
         pytest.skip("the samples of the authors' generator are not part of the project, and are absent here")
     return path, dict(np.load(path))
+
+
+def write_symbols(folder, types=4, examples=1):
+    """Dark letters on white, with a subfolder for each. Examples of a type differ in their width."""
+    for letter in "AKTZQRWY"[:types]:
+        (Path(folder) / letter).mkdir(parents=True)
+        for n in range(examples):
+            picture = Image.new("L", (60, 60), "white")
+            ImageDraw.Draw(picture).text((10, 5), letter, "black", ImageFont.load_default(40))
+            picture.resize((60 + 3 * n, 60)).save(Path(folder) / letter / f"{n}.png")
+    return Path(folder)
 
 
 def write_natural_sets(folder):

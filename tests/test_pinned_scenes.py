@@ -21,8 +21,8 @@ PINNED = {
 }
 
 
-def digest(name, split):
-    batch = allpairs.task(name).take([*range(300), 10**12, 2**63], seed=3, split=split)
+def digest(name, split, **variant):
+    batch = allpairs.task(name, **variant).take([*range(300), 10**12, 2**63], seed=3, split=split)
     arrays = batch.images, batch.labels.astype("<i8"), batch.types, batch.boxes.astype("<i2")
     return hashlib.sha256(b"".join(array.tobytes() for array in arrays)).hexdigest()[:16]
 

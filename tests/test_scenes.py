@@ -58,7 +58,7 @@ def test_the_gap_between_symbols_is_two_pixels_and_no_more():
 def attempts(task, count):
     batch = task.empty_batch(count)
     arrays = batch.images, batch.labels, batch.types, batch.boxes
-    return fill_scenes(np.uint64(1), np.arange(count, dtype=np.uint64), *arrays, task.alphabet) / count
+    return fill_scenes(np.uint64(1), np.arange(count, dtype=np.uint64), *arrays, task.alphabet, None) / count
 
 
 @pytest.mark.parametrize(

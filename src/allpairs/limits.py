@@ -11,4 +11,6 @@ MAX_SCENES = 10**9  # of an export or an evaluation
 MAX_BATCH_SIZE = 2**20
 MAX_RUN_SEEDS = 1000
 MAX_LABEL_FILE_BYTES = 2**28
-MAX_CLASSES = 10_000  # of a user's data
+MAX_CLASSES = 10_000  # of a user's data, and types in a folder of symbols
+MAX_SYMBOL_IMAGES = 10**6
+MAX_SYMBOL_SIDE = 8192  # of an image of one symbol, which may be a photograph

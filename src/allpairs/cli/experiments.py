@@ -86,6 +86,9 @@ def benchmark(
     up_to: Annotated[str, Option(metavar="N", help="The most pairs to climb to.")] = "18",
     recipe: Annotated[str | None, Option(help="On the strict track: plain (the default), strict or paper.")] = None,
     out: Annotated[Path | None, Option(help="Default: under runs/, named after the model.")] = None,
+    symbols: options.Symbols = None,
+    corruption: options.Corruption = None,
+    data_dir: options.DataDir = None,
     samples: options.Samples = None,
     minutes: options.Minutes = None,
     eval_samples: options.EvalSamples = None,
@@ -105,6 +108,7 @@ def benchmark(
     last = parse_count(up_to, "--up-to")
     settings = options.training_settings(samples, minutes, eval_samples, batch_size, lr, model_option, recipe_option)
     settings |= {"optimizer": optimizer, "extra_loss": extra_loss}
+    settings |= {"symbols": symbols, "corruption": corruption, "data_dir": data_dir}
     from allpairs.cli.progress import stopping_cleanly, tell
     from allpairs.studies.benchmark import TRACKS, Benchmark
     from allpairs.studies.quick_benchmark import QuickBenchmark

@@ -25,6 +25,9 @@ def evaluate(
     label_column: LabelColumn = None,
     model: options.OwnModel = None,
     size: options.Size = None,
+    symbols: options.Symbols = None,
+    corruption: options.Corruption = None,
+    suite: Annotated[bool, Option("--suite", help="One table of how the model generalises.")] = False,
     eval_samples: options.EvalSamples = None,
     start: Annotated[str | None, Option(metavar="N", help="The index of the first scene. Default: 0.")] = None,
     split: Annotated[str | None, Option(help="train, validation or test (the default).")] = None,
@@ -35,26 +38,32 @@ def evaluate(
     """Score a trained model, and show which symbols it confuses."""
     import allpairs
     from allpairs.io.images import refuse_oversized
+    from allpairs.reporting.suite import suite_table
+    from allpairs.runs.folder import RunFolder
+    from allpairs.runs.resolve import task_to_score
 
     side, samples = options.count(size, "--size", MAX_SIDE), options.count(eval_samples, "--eval-samples", MAX_SCENES)
-    labels: dict[str, Any] = {"csv": csv, "label_column": label_column}
+    named: dict[str, Any] = {"symbols": symbols, "corruption": corruption, "csv": csv, "label_column": label_column}
     chosen: Any = task
     if data is not None and (data.is_dir() or data.suffix.lower() == ".npz"):
         refuse_oversized(data)
     elif data is None and task is not None:  # so that a bad task is refused before torch loads
-        chosen, labels = allpairs.task(task, side, data_dir, **labels), {}
+        chosen, named = task_to_score(RunFolder.named(run).config(), task, side, data_dir, **named), {}
     scenes: dict[str, Any] = {"size": side, "samples": samples, "start": start, "split": split, "data": data}
-    scored = allpairs.evaluate(run, chosen, **scenes, **labels, model=model, device=device, data_dir=data_dir)
-    print(json.dumps(scored) if as_json else _in_words(scored))
+    scored = allpairs.evaluate(
+        run, chosen, **scenes, **named, suite=suite, model=model, device=device, data_dir=data_dir
+    )
+    print(json.dumps(scored) if as_json else suite_table([scored["suite"]]).plain() if suite else _in_words(scored))
 
 
 def _in_words(scored: dict[str, Any]) -> str:
     from allpairs.reporting.diagnosis import error_rate, explanation, true_scenes
     from allpairs.reporting.scores import with_interval
     from allpairs.reporting.tables import Table, one_line
+    from allpairs.tasks import Variant
 
     errors, count, pairs, reasons = scored["errors"], scored["count"], scored["pairs"], scored["unsure_reasons"]
-    source, sure_errors = scored.get("task") or scored["data"], scored["sure_errors"]
+    source, sure_errors = Variant.noted(scored).title(scored.get("task") or scored["data"]), scored["sure_errors"]
     training = {
         True: f"outside its training: {scored['outside_reason']}",
         False: "within its training",
@@ -109,6 +118,7 @@ def verify(
     run: options.RunName,
     model: options.OwnModel = None,
     task: Annotated[str | None, Option(help="Needed if the run is of your own task, or its data has moved.")] = None,
+    symbols: Annotated[str | None, Option(metavar="DIR", help="Needed if the run's symbols have moved.")] = None,
     csv: Csv = None,
     label_column: LabelColumn = None,
     device: options.Device = "auto",
@@ -118,7 +128,7 @@ def verify(
     from allpairs.evaluation.verify import verify
     from allpairs.reporting.tables import one_line
 
-    found = verify(run, model, device, data_dir, task, csv, label_column)
+    found = verify(run, model, device, data_dir, task, csv, label_column, symbols)
     if found.contradictions:
         raise AllPairsError(one_line(f"{run} does not verify: {'; '.join(found.contradictions)}"))
     result = found.result

@@ -18,11 +18,18 @@ TASK_HELP = (
 TaskName = Annotated[str, Argument(metavar="TASK", help=TASK_HELP)]
 RunName = Annotated[str, Argument(metavar="MODEL", help="A run's folder, `pretrained` or `pretrained-typenet`.")]
 Size = Annotated[str | None, Option("--size", "--pixels", metavar="N", help="The side of the canvas.")]
+Symbols = Annotated[
+    str | None,
+    Option(metavar="NAME|DIR", help="For N-K: paper, digits, novel, or a folder with a subfolder for each type."),
+]
+Corruption = Annotated[str | None, Option(metavar="NAME", help="noise, dim, blur, clutter, rescale or none.")]
 Seed = Annotated[str, Option(metavar="N", help="Chooses the training scenes, and a model's first weights.")]
 Split = Annotated[str, Option(help="train, validation or test.")]
 Start = Annotated[str, Option(metavar="N", help="The index of the first scene.")]
 Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
-DataDir = Annotated[Path | None, Option(help="Local files of a natural-image set, in place of a download.")]
+DataDir = Annotated[
+    Path | None, Option(help="Local files of a natural-image set or of the digits, in place of a download.")
+]
 OwnModel = Annotated[str | None, Option(metavar="FILE.py:FACTORY", help="Needed if the run is of your own model.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output file if it exists.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]

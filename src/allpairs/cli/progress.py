@@ -47,7 +47,8 @@ class LiveProgress(Callback):
         limits += [f"{request.minutes:g} min"] if request.minutes else []
         model, budget = f"{request.model} ({start.parameters:,} parameters)", " or ".join(limits)
         tell(
-            f"Training {model} on {request.task}, recipe {config.recipe_name}, {config.track()} track, "
+            f"Training {model} on {request.variant.title(request.task)}, recipe {config.recipe_name}, "
+            f"{config.track()} track, "
             f"seed {request.seed}"
         )
         about = "" if start.estimated_seconds is None else f": about {rough_duration(start.estimated_seconds)}"

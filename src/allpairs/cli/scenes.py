@@ -14,6 +14,12 @@ if TYPE_CHECKING:
     from allpairs.tasks import Task
 
 
+def _has_random_corruption(task: "Task") -> bool:
+    from allpairs.tasks import Variant
+
+    return Variant.of(task).corruption in ("noise", "clutter")
+
+
 def _used_seed(text: str, task: "Task", split: str) -> int:
     """Refuses a seed that would change nothing, lest someone take two copies for two samples."""
     from allpairs.tasks import NaturalImages
@@ -22,7 +28,7 @@ def _used_seed(text: str, task: "Task", split: str) -> int:
     seed = options.index(text, "--seed")
     if seed and split in ("validation", "test"):
         raise AllPairsError(f"the {split} split is the same for every seed; leave out --seed, or move on with --start")
-    if seed and isinstance(task, NaturalImages | FileTask):
+    if seed and isinstance(task, NaturalImages | FileTask) and not _has_random_corruption(task):
         raise AllPairsError(f"the images of {task.name} are the same for every seed; leave out --seed")
     return seed
 
@@ -35,6 +41,8 @@ def generate(
     num_pairs: Annotated[str | None, Option(metavar="N", help="With --num-classes, in place of TASK.")] = None,
     num_classes: Annotated[str | None, Option(metavar="K")] = None,
     size: options.Size = None,
+    symbols: options.Symbols = None,
+    corruption: options.Corruption = None,
     seed: options.Seed = "0",
     split: options.Split = "train",
     start: options.Start = "0",
@@ -49,7 +57,8 @@ def generate(
     if (num_pairs is None, num_classes is None) != (task is not None,) * 2:
         raise AllPairsError("name the task once: as TASK, such as 7-7, or with both --num-pairs and --num-classes")
     name = task or f"{options.count(num_pairs, '--num-pairs')}-{options.count(num_classes, '--num-classes')}"
-    chosen, count = tasks.task(name, options.count(size, "--size"), data_dir), parse_count(num, "--num")
+    chosen = tasks.task(name, options.count(size, "--size"), data_dir, symbols=symbols, corruption=corruption)
+    count = parse_count(num, "--num")
     scene_seed = _used_seed(seed, chosen, split)
     with counting(count) as advance:
         export = Export(chosen, count, scene_seed, split, options.index(start, "--start"), advance)
@@ -57,23 +66,25 @@ def generate(
             export.to_npz(dest, csv, overwrite)
         else:
             export.to_pngs(dest, csv, overwrite)
-    print(f"wrote {count:,} scenes of {chosen.name} to {dest}")
+    print(f"wrote {count:,} scenes of {tasks.Variant.of(chosen).title(chosen.name)} to {dest}")
 
 
 def show(
     task: options.TaskName,
     out: Annotated[Path | None, Option(help="The picture. Default: TASK.png.")] = None,
     size: options.Size = None,
+    symbols: options.Symbols = None,
+    corruption: options.Corruption = None,
     seed: options.Seed = "0",
     data_dir: options.DataDir = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Draw true and false scenes of a task, or the 18 symbols."""
+    """Draw true and false scenes of a task, with the examples that its symbols come from; or the 18 symbols."""
     from allpairs import tasks
     from allpairs.reporting.pictures import gallery
 
-    chosen = tasks.task(task, options.count(size, "--size"), data_dir)
-    out = out or Path(f"{safe_name(chosen.name)}.png")
+    chosen = tasks.task(task, options.count(size, "--size"), data_dir, symbols=symbols, corruption=corruption)
+    out = out or Path(f"{safe_name('_'.join([chosen.name, *tasks.Variant.of(chosen).notes().values()]))}.png")
     if chosen.size == 1 or chosen.channels not in (1, 3):
         raise AllPairsError(f"{chosen.name} has no pictures")
     if (kind := {".png": "png", ".pdf": "pdf", ".jpg": "jpeg", ".jpeg": "jpeg"}.get(out.suffix.lower())) is None:

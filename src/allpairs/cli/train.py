@@ -26,6 +26,8 @@ def train(
     device: options.Device = "auto",
     out: Annotated[Path | None, Option(help="The run's folder. Default: under runs/, named after the run.")] = None,
     size: options.Size = None,
+    symbols: options.Symbols = None,
+    corruption: options.Corruption = None,
     train_set: Annotated[str | None, Option(metavar="N", help="Train on this many distinct scenes only.")] = None,
     batch_size: options.BatchSize = None,
     lr: options.Rate = None,
@@ -45,7 +47,8 @@ def train(
     from allpairs.cli.progress import LiveProgress, stopping_cleanly
     from allpairs.runs.resolve import make_request
 
-    chosen = allpairs.task(task, options.count(size, "--size"), data_dir, csv=csv, label_column=label_column)
+    scenes: dict[str, Any] = {"symbols": symbols, "corruption": corruption, "csv": csv, "label_column": label_column}
+    chosen = allpairs.task(task, options.count(size, "--size"), data_dir, **scenes)
     settings = options.training_settings(samples, minutes, eval_samples, batch_size, lr, model_option, recipe_option)
     settings |= {"recipe": recipe, "seed": options.index(seed, "--seed"), "train_set": train_set, "preset": preset}
     make_request(chosen, model, **settings)  # refuses bad input before torch takes seconds to load
@@ -59,12 +62,13 @@ def train(
 def _describe(result: dict[str, Any]) -> str:
     from allpairs.reporting.scores import with_interval
     from allpairs.reporting.tables import one_line
+    from allpairs.tasks import Variant
 
     errors, count = result["test_errors"], result["test_count"]
     verdict = "perfect" if not errors else "solved" if result["solved"] else "not solved"
     verdict = verdict if result["official"] else "unofficial, as the test set is not one of the benchmark's"
     lines = [
-        f"{result['task']}, {result['track']} track, model {result['model']}, "
+        f"{Variant.noted(result).title(result['task'])}, {result['track']} track, model {result['model']}, "
         f"recipe {result['recipe']}, seed {result['seed']}",
         f"test accuracy {with_interval(errors, count)}: {errors:,} errors in {count:,}, {verdict}",
         f"trained on {result['samples']:,} samples in {result['train_seconds']:.1f} s on {result['device']}",

@@ -44,12 +44,15 @@ def dataset(
     split: str = "train",
     size: int | None = None,
     data_dir: str | Path | None = None,
+    *,
+    symbols: str | Path | None = None,
+    corruption: str | None = None,
 ) -> SceneDataset:
     """The first `length` scenes of a split, as (float image (channels, size, size) in [0, 1], label).
 
     By default a million for training, and the official set for validation and test.
     """
-    task = tasks.task(task, size, data_dir)
+    task = tasks.task(task, size, data_dir, symbols=symbols, corruption=corruption)
     if length is None:
         length = task.length(split) or _DEFAULT_TRAINING_LENGTH if split == "train" else task.official_length(split)
     return SceneDataset(task, seed, parse_count(length, "the length", high=task.length(split) or MAX_COUNT), split)

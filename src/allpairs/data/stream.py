@@ -66,8 +66,11 @@ class Stream(IterableDataset[tuple[Tensor, Tensor]]):
         data_dir: str | Path | None = None,
         threads: int | None = None,
         dtype: torch.dtype = torch.float32,
+        *,
+        symbols: str | Path | None = None,
+        corruption: str | None = None,
     ) -> None:
-        self.task, self.split = tasks.task(task, size, data_dir), split
+        self.task, self.split = tasks.task(task, size, data_dir, symbols=symbols, corruption=corruption), split
         self.seed = whole_number("the seed", seed, 0, MAX_SEED)
         self.task.batch(0, split=split)  # a bad split or a missing file shows here, not in a thread
         self.batch_size = self.task.checked_count(parse_count(batch_size, "the batch size"))

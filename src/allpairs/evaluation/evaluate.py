@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,16 +12,21 @@ import torch
 
 from allpairs import tasks
 from allpairs.errors import AllPairsError
-from allpairs.evaluation.reader import Scene, in_batches
-from allpairs.evaluation.scope import builtin_or_none
+from allpairs.evaluation.reader import NotedTask, Scene, in_batches
+from allpairs.evaluation.suite import run_suite
 from allpairs.evaluation.trained import TrainedModel
 from allpairs.io.folders import labelled_paths
 from allpairs.limits import MAX_SCENES
 from allpairs.models import Factory
 from allpairs.quantities import parse_count
+from allpairs.runs.folder import RunFolder
 from allpairs.runs.metrics import exact_interval, held_out, score_logits
-from allpairs.tasks import AllPairs, Batch, Task
-from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
+from allpairs.runs.resolve import task_to_score
+from allpairs.tasks import AllPairs, Batch, Task, Variant, alphabet_of
+from allpairs.tasks.described import DescribedTask
+from allpairs.tasks.pairs.alphabets import ALPHABETS
+from allpairs.tasks.pairs.task import standard_side
+from allpairs.tasks.registry import pairs_and_types
 
 Labelled = Iterable[tuple[list[Scene], Batch]]  # the batch gives the labels and types
 
@@ -29,6 +36,9 @@ def evaluate(
     task: str | Path | Task | None = None,
     *,
     size: int | None = None,
+    symbols: str | Path | None = None,
+    corruption: str | None = None,
+    suite: bool = False,
     samples: int | str | None = None,
     start: int | str | None = None,
     split: str | None = None,
@@ -41,27 +51,31 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a run's model, or "pretrained": on its own test set, on another task's, or on files.
 
+    A task that is named keeps the run's symbols and corruption unless others are given. With `suite`, the result has
+    a row under that key for each test of how the model generalises.
+
     Unsure scenes are scored like any other. `outside_training` is None if files do not say what task they are of.
     """
     if data is not None:
         unused = {"task": task, "size": size, "eval-samples": samples, "start": start, "split": split}
-        if given := [flag for flag, value in (unused | {"data-dir": data_dir}).items() if value is not None]:
+        unused |= {"data-dir": data_dir, "symbols": symbols, "corruption": corruption}
+        if given := [flag for flag, value in unused.items() if value is not None] + ["suite"] * suite:
             raise AllPairsError(f"--data brings its own scenes, so it cannot go with --{given[0]}")
         trained, path = TrainedModel(run, model, device), Path(data).expanduser()
         return {"data": str(data), **_on_files(trained, path, Path(csv).expanduser() if csv else None, label_column)}
     if task is None and (csv, label_column) != (None, None):
         raise AllPairsError(f"--{'label-column' if csv is None else 'csv'} needs --data, the folder of images")
     count = None if samples is None else parse_count(samples, "the number of evaluation samples", high=MAX_SCENES)
+    if suite and (start, split) != (None, None):
+        raise AllPairsError(f"--suite has its own scenes, so it cannot go with --{'split' if split else 'start'}")
     first, split = parse_count(start or 0, "the first index", low=0), "test" if split is None else split
-    chosen = None if task is None else tasks.task(task, size, data_dir, csv=csv, label_column=label_column)
+    chosen = task_to_score(RunFolder.named(run).config(), task, size, data_dir, symbols, corruption, csv, label_column)
     trained = TrainedModel(run, model, device)
-    if chosen is None:
-        chosen = tasks.task(trained.config.task(data_dir), size)
-        outside = trained.scope.other_task(chosen.name) or trained.scope.other_size(chosen.image_shape)
-    else:
-        outside = _outside_training(trained, chosen)
+    outside = _outside_training(trained, chosen)
+    if suite:
+        return {"suite": run_suite(trained, chosen, count, partial(_outside_training, trained))}
     scored = _on_task(trained, chosen, split, count, first, outside)
-    return {"task": chosen.name, "size": chosen.size, "split": split, **scored}
+    return {"task": chosen.name, "size": chosen.size, **Variant.of(chosen).notes(), "split": split, **scored}
 
 
 def _outside_training(trained: TrainedModel, task: Task) -> str:
@@ -72,7 +86,11 @@ def _outside_training(trained: TrainedModel, task: Task) -> str:
             f"which has other {'channels' if task.classes == own.classes else 'classes'}"
         )
     if trained.config.builtin_task and tasks.is_builtin(task):
-        return scope.other_task(task.name) or scope.other_size(task.image_shape)
+        return trained.outside_training(task)
+    if isinstance(task, DescribedTask):  # the run's own, perhaps with another corruption
+        return scope.other_task(task.name, scope.variant._replace(corruption=Variant.of(task).corruption))
+    if Variant.of(task) != scope.variant:
+        return scope.other_symbols(task.name, Variant.of(task))
     try:
         trained.config.task(given=task)
     except AllPairsError as error:
@@ -90,9 +108,9 @@ def _on_task(
     if count is None:
         count = trained.config.held_out_length(task, split)
         count = count if length is None else min(count, length - start)
-    name = task.name if tasks.is_builtin(task) and not trained.reader.from_files else None
+    note = NotedTask(task.name, Variant.of(task)) if tasks.is_builtin(task) and not trained.reader.from_files else None
     batches = (
-        ([Scene(image, image.shape, name) for image in batch.images], batch)
+        ([Scene(image, image.shape, note) for image in batch.images], batch)
         for batch in held_out(task, split, count, start)
     )
     return _figures(trained, batches, task) | {"outside_training": bool(outside), "outside_reason": outside or None}
@@ -110,11 +128,11 @@ def _on_files(trained: TrainedModel, path: Path, csv: Path | None, column: str |
         raise AllPairsError("--csv and --label-column go with a folder of images; an .npz holds its own labels")
     else:
         scenes, (_, labels, types, origin) = trained.reader.archive(path)
-        noted = builtin_or_none(str(origin["task"])) if origin else trained.task
-        if types is not None and isinstance(noted, AllPairs) and types.max(initial=0) < len(SYMBOL_NAMES):
+        noted = _noted_task(trained.task, NotedTask.of(origin))
+        if types is not None and noted and types.max(initial=0) < len(alphabet_of(noted).type_names):
             typed_task = noted.with_changes(alphabet=max(noted.alphabet, int(types.max(initial=0)) + 1))
-            if origin is None and scope.other_symbols(typed_task.name):
-                scenes = (scene._replace(noted_task=typed_task.name) for scene in scenes)
+            if origin is None and scope.other_symbols(*(guess := NotedTask(typed_task.name, scope.variant))):
+                scenes = (scene._replace(noted_task=guess) for scene in scenes)
 
     def batches() -> Iterator[tuple[list[Scene], Batch]]:
         done = 0
@@ -122,7 +140,7 @@ def _on_files(trained: TrainedModel, path: Path, csv: Path | None, column: str |
             rows, done = slice(done, done + len(batch)), done + len(batch)
             for name, shape in dict.fromkeys((scene.noted_task, scene.shape) for scene in batch):
                 names.add(name)
-                reasons.append((name and scope.other_task(name)) or scope.other_size(shape))
+                reasons.append((name and scope.other_task(*name)) or scope.other_size(shape))
             nothing = np.empty((len(batch), 0))
             yield batch, Batch(nothing, labels[rows], nothing if types is None else types[rows], nothing)
 
@@ -132,6 +150,17 @@ def _on_files(trained: TrainedModel, path: Path, csv: Path | None, column: str |
         "outside_training": True if outside else None if None in names else False,
         "outside_reason": outside,
     }
+
+
+def _noted_task(own: Task, note: NotedTask | None) -> AllPairs | None:
+    """The N-K task that names the types of an archive, if its symbols are known."""
+    if note is None:
+        return own if isinstance(own, AllPairs) else None
+    known = ALPHABETS | {alphabet_of(own).name: alphabet_of(own)}
+    if (numbers := pairs_and_types(note.name)) and note.variant.symbols in known:
+        with suppress(AllPairsError):
+            return AllPairs(*numbers, standard_side(numbers[0]), _symbols=known[note.variant.symbols])
+    return None
 
 
 def _figures(trained: TrainedModel, batches: Labelled, task: Task | None) -> dict[str, Any]:

@@ -92,7 +92,7 @@ def _gives_logits(model: nn.Module, images: np.ndarray, logits: np.ndarray) -> b
 def _makes_mistakes(model: nn.Module, folder: RunFolder) -> bool:
     """Whether it errs as the diagnosis says. Weights of format version 1, and of our own models, have only that."""
     config, diagnosis = folder.config(), folder.diagnosis()
-    if diagnosis is None or not config.builtin_task or isinstance(task := config.task(), NaturalImages):
+    if diagnosis is None or config.keeps_mistakes or isinstance(task := config.task(), NaturalImages):
         return True
     mistakes, first = diagnosis["mistakes"], range(min(_CHECK_SCENES * 4, diagnosis["count"]))
     batch = task.take([*(each["index"] for each in mistakes), *first], split=diagnosis["split"])

@@ -12,32 +12,43 @@ from allpairs.errors import AllPairsError
 from allpairs.io.archives import Archive, read_archive
 from allpairs.io.haze import MOST_BACKGROUND, is_noisy, without_haze
 from allpairs.io.images import read_image
+from allpairs.io.origin import Origin
 from allpairs.runs.config import Config
 from allpairs.runs.metrics import chunk_length
-from allpairs.tasks import Task
+from allpairs.tasks import Task, Variant
 
 _LEAST_INK, _LEAST_SIDE = 160, 8
+
+
+class NotedTask(NamedTuple):
+    name: str
+    variant: Variant
+
+    @classmethod
+    def of(cls, origin: Origin | None) -> "NotedTask | None":
+        return cls(str(origin["task"]), Variant.noted(origin)) if origin else None
 
 
 class Scene(NamedTuple):
     image: np.ndarray  # as the model gets it
     shape: tuple[int, ...]  # before any padding
-    noted_task: str | None = None  # by the note in our own exports
+    noted_task: NotedTask | None = None  # by the note in our own exports
     lossy: bool = False  # whether haze was removed
 
 
 @dataclass(frozen=True)
 class Reader:
     task: Task  # that the model was trained for
-    drawn: bool  # the task is built in, with white symbols on black
+    drawn: bool  # the task is built in and not corrupted, with white symbols on black
     from_files: bool = False  # it is a user's data, whose images were padded to one square
 
     @classmethod
     def of(cls, config: Config) -> "Reader":
         task = config.task()
-        return cls(task, config.builtin_task and task.objects > 0, "data" in config.request.code)
+        drawn = config.builtin_task and task.objects > 0 and not config.request.corruption
+        return cls(task, drawn, "data" in config.request.code)
 
-    def scene(self, image: np.ndarray, noted_task: str | None = None) -> Scene:
+    def scene(self, image: np.ndarray, noted_task: NotedTask | None = None) -> Scene:
         """Undoes what can be undone for certain: an exact enlargement, and haze."""
         size = self.task.size
         if self.from_files:  # the model knows no task by name
@@ -46,7 +57,7 @@ class Reader:
             padded = np.zeros(self.task.image_shape, np.uint8)
             padded[..., : image.shape[-2], : image.shape[-1]] = image
             return Scene(padded, padded.shape if size in image.shape[-2:] else image.shape)
-        if not self.drawn:
+        if not self.drawn or (noted_task and noted_task.variant.corruption):
             return Scene(image, image.shape, noted_task)
         if self.task.pairs_up and image.shape != self.task.image_shape:
             image = _without_enlargement(image)
@@ -56,12 +67,12 @@ class Reader:
     def file(self, path: Path) -> Scene:
         image, origin = read_image(path, self.task.channels)
         self._check_not_tiny(image.shape, path)
-        return self.scene(image, str(origin["task"]) if origin else None)
+        return self.scene(image, NotedTask.of(origin))
 
     def archive(self, path: Path) -> tuple[Iterator[Scene], Archive]:
         archive = read_archive(path, self.task.channels, self.task.classes)
         self._check_not_tiny(archive.images.shape, path)
-        noted_task = str(archive.origin["task"]) if archive.origin else None
+        noted_task = NotedTask.of(archive.origin)
         return (self.scene(image, noted_task) for image in archive.images), archive
 
     def _check_not_tiny(self, shape: tuple[int, ...], path: Path) -> None:

@@ -18,7 +18,7 @@ from allpairs.evaluation.scope import Scope
 from allpairs.models import Factory
 from allpairs.runs.folder import RunFolder
 from allpairs.runs.metrics import Score, held_out, score
-from allpairs.tasks import Task
+from allpairs.tasks import Task, Variant
 from allpairs.user_code import describe_failure
 
 Found = TypeVar("Found")
@@ -48,16 +48,20 @@ class TrainedModel:
     def score_task(self, task: Task, count: int | None = None) -> Score:
         return score(self.logits, held_out(task, "test", count or self.config.held_out_length(task, "test")), task)
 
+    def outside_training(self, task: Task) -> str:
+        """How a task of the run's own kind departs from those that it was trained on, or ""."""
+        return self.scope.other_task(task.name, Variant.of(task)) or self.scope.other_size(task.image_shape)
+
     def assess(self, scenes: Sequence[Scene]) -> tuple[np.ndarray, list[str]]:
         """The logits for scenes of one shape, and for each scene the reason to be unsure, or ""."""
-        images, names = np.stack([scene.image for scene in scenes]), {scene.noted_task for scene in scenes}
+        images, notes = np.stack([scene.image for scene in scenes]), {scene.noted_task for scene in scenes}
         if self._observe is None:
             scope = self._recent_scope
-            by_note = {name: scope.other_task(name) if name else "" for name in names}
+            by_note = {note: scope.other_task(*note) if note else "" for note in notes}
             doubts = [scope.other_size(scene.shape) or self.reader.flaw(scene.image) for scene in scenes]
             logits = self.logits(images)
         else:
-            by_note = {name: self.scope.other_symbols(name) if name else "" for name in names}
+            by_note = {note: self.scope.other_symbols(*note) if note else "" for note in notes}
             evidence, calibration = self._run(self._observe, images), self._calibration
             logits = evidence.logits
             if isinstance(calibration, str):
@@ -77,6 +81,8 @@ class TrainedModel:
             found = stored_calibration(self.folder)
         elif "task" in self.config.request.code:
             return "a run on a user's task is calibrated when it finishes, and these weights are not"
+        elif self.config.alphabet.needs_files:
+            return "a run on symbols from files is calibrated when it finishes, and these weights are not"
         else:
             found = calibrate(self._observe, [self.task])
         return found or "the model is too often wrong on its own validation scenes"

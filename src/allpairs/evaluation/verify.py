@@ -45,8 +45,9 @@ def verify(
     task: str | Path | Task | None = None,
     csv: str | Path | None = None,
     label_column: str | int | None = None,
+    symbols: str | Path | None = None,
 ) -> Verification:
-    """`model` and `task` name the user's own again. `csv` and `label_column` go with a `task` that is a folder."""
+    """`model`, `task` and `symbols` name the user's own again. `csv` and `label_column` go with a folder as `task`."""
     folder, device = RunFolder.named(run), pick_device(device)
     config, result, points = folder.config(), folder.result(), folder.metrics()
     if result is None or not points:
@@ -55,7 +56,8 @@ def verify(
         raise AllPairsError("--csv and --label-column need --task, the folder of images")
     if model is not None and not folder.has(WEIGHTS):
         raise AllPairsError(f"{run} has no weights, so --model has no use")
-    own = config.task(data_dir, task and tasks.task(task, csv=csv, label_column=label_column))
+    given = task and tasks.task(task, csv=csv, label_column=label_column)
+    own = config.task(data_dir, tasks.task(given or config.task(), symbols=symbols) if symbols else given)
     found = Verification(
         result, folder.has(WEIGHTS), [], ["seconds, hardware and versions, which are the run's own word"]
     )
@@ -96,7 +98,7 @@ def verify(
 
 
 def _draws_scenes(config: Config) -> bool:
-    return config.builtin_task and not isinstance(config.task(), NaturalImages)
+    return not config.keeps_mistakes and not isinstance(config.task(), NaturalImages)
 
 
 def _check_parameters(found: Verification, config: Config, task: Task, trained: TrainedModel | None) -> None:

@@ -48,7 +48,8 @@ class Export:
     def _origin(self) -> str:
         task = self.task
         origin = {"task": task.name, "size": task.size, "task_version": task.version, "split": self.split}
-        return json.dumps({"format_version": EXPORT_FORMAT_VERSION, **origin, "seed": self.seed, "start": self.start})
+        origin |= {"seed": self.seed, "start": self.start, **task._notes()}
+        return json.dumps({"format_version": EXPORT_FORMAT_VERSION, **origin})
 
     def _batches(self, labels: IO[bytes] | None) -> Iterator[tuple[int, Batch]]:
         step = max(_CHUNK_BYTES // max(self.task.size, 32) ** 2, 1)

@@ -14,7 +14,7 @@ from allpairs.files import number_order
 from allpairs.io.archives import opened_archive
 from allpairs.io.origin import ORIGIN_KEY, Origin, parse_origin
 from allpairs.io.pixels import as_bytes, is_grey, too_large
-from allpairs.limits import MAX_SIDE
+from allpairs.limits import MAX_SIDE, MAX_SYMBOL_SIDE
 
 LABELS_FILE = "labels.csv"
 # With kinds that Pillow may not read, since a message is better than a folder read in part.
@@ -22,6 +22,7 @@ _SUFFIXES = {
     ".apng", ".avif", ".bmp", ".gif", ".heic", ".jfif", ".jp2", ".jpe", ".jpeg", ".jpg", ".jxl",
     ".pbm", ".pgm", ".png", ".pnm", ".ppm", ".tga", ".tif", ".tiff", ".webp",
 }  # fmt: skip
+_AMPLE_SIDE = 1024
 _NETPBM_HEADER = re.compile(rb"P[1-6]\s+(?:#.*\n\s*)*\d+\s+\d+\s")
 
 
@@ -37,10 +38,7 @@ def read_image(path: Path, channels: int | None = None) -> tuple[np.ndarray, Ori
     With no `channels`, the image is grey unless it has colour.
     """
     with _opened(path) as file:
-        if (frames := _frames(file, path)) > 1:
-            raise AllPairsError(f"{path} holds {frames} pages or frames; save each image in a file of its own")
-        _scale_transparent_colour(file)
-        ImageOps.exif_transpose(file, in_place=True)
+        _prepare(file, path)
         picture, note = _opaque_bytes(file, path), file.info.get(ORIGIN_KEY)
         if channels == 1 or (channels is None and picture.mode == "L"):
             pixels = np.asarray(picture if picture.mode == "L" else picture.convert("L"))
@@ -48,6 +46,24 @@ def read_image(path: Path, channels: int | None = None) -> tuple[np.ndarray, Ori
             pixels = np.moveaxis(np.asarray(picture.convert("RGB")), -1, 0)
             pixels = pixels[0] if channels is None and is_grey(pixels) else pixels
     return pixels, None if note is None else parse_origin(note, path)
+
+
+def read_with_alpha(path: Path) -> tuple[np.ndarray, np.ndarray]:
+    """An image of one symbol, as uint8 (height, width, 3) and its opacity. A large one is reduced."""
+    with _opened(path, MAX_SYMBOL_SIDE) as file:
+        _prepare(file, path)
+        picture = (_opaque_bytes(file, path) if file.mode.startswith(("I", "F")) else file).convert("RGBA")
+        if file.mode.startswith("I") and "transparency" in file.info:
+            picture.putalpha(Image.fromarray(np.asarray(file) != file.info["transparency"]))
+        pixels = np.asarray(picture.reduce(max(max(picture.size) // _AMPLE_SIDE, 1)))
+    return pixels[..., :3], pixels[..., 3]
+
+
+def _prepare(file: ImageFile.ImageFile, path: Path) -> None:
+    if (frames := _frames(file, path)) > 1:
+        raise AllPairsError(f"{path} holds {frames} pages or frames; save each image in a file of its own")
+    _scale_transparent_colour(file)
+    ImageOps.exif_transpose(file, in_place=True)
 
 
 def _frames(file: ImageFile.ImageFile, path: Path) -> int:
@@ -90,18 +106,18 @@ def refuse_oversized(path: Path) -> None:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[ImageFile.ImageFile]:
+def _opened(path: Path, most: int = MAX_SIDE) -> Iterator[ImageFile.ImageFile]:
     try:
         with path.open("rb") as file:  # given a path, Pillow scrambles an uncompressed TIFF that is stored rotated
             with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
                 picture = Image.open(file)
-            if max(picture.size) > MAX_SIDE:
-                raise too_large(path)
+            if max(picture.size) > most:
+                raise too_large(path, most)
             yield picture
     except AllPairsError:
         raise
     except Image.DecompressionBombError:
-        raise too_large(path) from None
+        raise too_large(path, most) from None
     except Image.UnidentifiedImageError:
         raise AllPairsError(f"cannot read {path} as an image: it is damaged, or of an unknown kind") from None
     except Exception as error:  # Pillow's parsers raise many kinds on a damaged file

@@ -8,7 +8,7 @@ from allpairs.errors import AllPairsError
 
 EXPORT_FORMAT_VERSION = 1
 ORIGIN_KEY = "allpairs"  # the name of an array in an .npz, or of a text chunk in a PNG
-Origin = dict[str, Any]  # format_version and task; ours also have size, task_version, split, seed and start
+Origin = dict[str, Any]  # format_version and task; ours also have size, task_version, split, seed, start, a variant
 
 
 def parse_origin(text: str, path: Path) -> Origin:

@@ -9,8 +9,8 @@ from allpairs.errors import AllPairsError
 from allpairs.limits import MAX_BATCH_BYTES, MAX_SIDE
 
 
-def too_large(path: Path) -> AllPairsError:
-    return AllPairsError(f"{path} is too large; the sides of an image must be at most {MAX_SIDE} pixels")
+def too_large(path: Path, most: int = MAX_SIDE) -> AllPairsError:
+    return AllPairsError(f"{path} is too large; the sides of an image must be at most {most} pixels")
 
 
 def check_total(shape: tuple[int, ...], path: Path) -> None:

@@ -33,10 +33,15 @@ def start_scene(source: Record, key: np.uint64, index: np.uint64) -> None:
 
 
 @inlined
+def random_bits(source: Record) -> np.uint64:
+    source.counter += _STRIDE
+    return scramble(source.counter)
+
+
+@inlined
 def uniform(source: Record, low: int, high: int) -> int:
     """An integer from low to high, both included. The span is at most 2**32."""
-    source.counter += _STRIDE
-    bits = scramble(source.counter) >> np.uint64(32)
+    bits = random_bits(source) >> np.uint64(32)
     return low + int(np.int64((bits * np.uint64(high - low + 1)) >> np.uint64(32)))
 
 

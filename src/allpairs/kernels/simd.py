@@ -47,6 +47,8 @@ def _lower_operator(function: Callable[..., Any], instruction: str) -> None:
 
 
 _lower_operator(operator.add, "add")
+_lower_operator(operator.sub, "sub")
+_lower_operator(operator.mul, "mul")
 _lower_operator(operator.or_, "or_")
 _lower_operator(operator.and_, "and_")
 _lower_operator(operator.lshift, "shl")
@@ -70,6 +72,24 @@ def load(typing: Any, table: Any, line: Any, first: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments), align=4)
 
     return _LANES(table, types.intp, types.intp), emit
+
+
+@intrinsic
+def gather_pairs(typing: Any, table: Any, places: Any) -> Any:
+    """For each lane, table[place] + 256 · table[place + 1], from a row of bytes on a little-endian CPU."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        table, pair = context.make_array(signature.args[0])(context, builder, arguments[0]), ir.IntType(16)
+        pairs = ir.Constant(ir.VectorType(pair, LANES), None)
+        for lane in map(_WORD, range(LANES)):
+            place = builder.zext(builder.extract_element(arguments[1], lane), cgutils.intp_t)
+            if context.enable_boundscheck:
+                cgutils.do_boundscheck(context, builder, builder.add(place, place.type(1)), table.nitems)
+            address = builder.bitcast(builder.gep(table.data, [place]), pair.as_pointer())
+            pairs = builder.insert_element(pairs, builder.load(address, align=1), lane)
+        return builder.zext(pairs, _VECTOR)
+
+    return _LANES(table, _LANES), emit
 
 
 @intrinsic
@@ -101,9 +121,10 @@ def one_lane_up(typing: Any, lanes: Any) -> Any:
 
 
 @intrinsic
-def any_bit(typing: Any, lanes: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        flags = builder.bitcast(builder.icmp_unsigned("!=", arguments[0], _BLANK), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", flags, flags.type(0))
+def lit_lanes(typing: Any, lanes: Any) -> Any:
+    """A bit for each lane that is not zero."""
 
-    return types.boolean(_LANES), emit
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(builder.icmp_unsigned("!=", arguments[0], _BLANK), ir.IntType(LANES))
+
+    return types.uint32(_LANES), emit

@@ -25,6 +25,7 @@ def _is_rung(entry: Entry) -> bool:
     request = entry.config.request
     return (
         request.recipe in RECIPE_OF_TRACK.values()
+        and not request.variant.notes()
         and RUNGS.get(request.task) == request.size
         and (request.samples, request.minutes, request.train_set, request.eval_samples)
         == (None, None, None, TEST_SCENES)

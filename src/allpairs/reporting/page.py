@@ -17,9 +17,11 @@ from allpairs.reporting.paper import paper_table
 from allpairs.reporting.pictures import png, scene_picture, symbol_icon
 from allpairs.reporting.runs import Entry, Run
 from allpairs.reporting.scores import COLUMNS, results_table
+from allpairs.reporting.suite import entry_suite
 from allpairs.reporting.tables import Table, one_line
 from allpairs.runs.config import Config
 from allpairs.runs.folder import TYPE_MAPS
+from allpairs.tasks.pairs.alphabets import PAPER
 from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
 
 RECORDS = Path(__file__).with_name("records.json")
@@ -48,7 +50,7 @@ def _mistakes(run: Run, config: Config, diagnosis: Diagnosis) -> list[dict[str, 
     if not mistakes or "data" in config.request.code:
         return []
     task = config.task()
-    if not config.builtin_task:
+    if config.keeps_mistakes:
         batch = run.folder.mistakes()
     else:  # natural images would need their files
         batch = task.take([each["index"] for each in mistakes], split=diagnosis["split"]) if task.objects else None
@@ -59,11 +61,16 @@ def _mistakes(run: Run, config: Config, diagnosis: Diagnosis) -> list[dict[str, 
     ]
 
 
+def _has_icons(config: Config) -> bool:
+    return config.builtin_task and config.alphabet == PAPER
+
+
 def _section(entry: Entry) -> dict[str, Any]:
     diagnosed = _diagnosed(entry)
     notes = [(run, explanation(each, advice(run))) for run, each in diagnosed if each["pairs"]]
     notes += [(run, f"Failed: {run.failure}") for run in entry.runs if run.failure]
     section = {"entry": entry, "notes": [(run.folder.path.name, note) for run, note in notes]}
+    section["suite"] = entry_suite(entry)
     if not diagnosed or (config := diagnosed[0][0].config) is None:
         return section
     run, diagnosis = diagnosed[0]
@@ -72,7 +79,7 @@ def _section(entry: Entry) -> dict[str, Any]:
         "seed": config.request.seed,
         "diagnosis": diagnosis,
         "types": type_names(diagnosis),
-        "icons": config.builtin_task,
+        "icons": _has_icons(config),
         "pairs": {tuple(pair["types"]): pair | {"rate": error_rate(pair)} for pair in diagnosis["pairs"]},
         "true_scenes": true | {"rate": error_rate(true)},
         "mistakes": _mistakes(run, config, diagnosis),
@@ -126,7 +133,9 @@ def export(entries: Sequence[Entry], folder: Path) -> None:
         for unit in _UNITS:
             figures.save(figures.curves(alike, unit, task), folder, f"{name}-by-{unit}")
     for number, entry in enumerate(entries, 1):
+        if suite := entry_suite(entry):
+            suite.save(folder, re.sub(r"[^\w-]", "-", f"suite-{number}-{entry.name[:60]}"))
         for run, diagnosis in _diagnosed(entry)[:1]:
             if diagnosis["pairs"] and run.config:
                 name = re.sub(r"[^\w-]", "-", f"errors-{number}-{entry.name[:60]}")
-                figures.save(figures.heat_map(diagnosis, type_names(diagnosis), run.config.builtin_task), folder, name)
+                figures.save(figures.heat_map(diagnosis, type_names(diagnosis), _has_icons(run.config)), folder, name)

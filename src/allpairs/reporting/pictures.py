@@ -7,11 +7,14 @@ from functools import cache
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from allpairs.tasks import Batch, Symbols, Task
+from allpairs.tasks import Batch, Symbols, Task, Variant, alphabet_of
+from allpairs.tasks.pairs.alphabets import Alphabet
+from allpairs.tasks.pairs.examples import SIDE, Examples
 from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
 
 _OUTLINE, _TRUE, _FALSE = "#ffa726", "#1b7f3b", "#b3261e"
 _GUTTER, _CAPTION = 10, 24
+_TYPES_SHOWN, _EXAMPLES_SHOWN, _FIGURES_SHOWN = 200, 6, 48
 
 
 def png(picture: Image.Image) -> bytes:
@@ -56,6 +59,8 @@ def _sheet(tiles: Sequence[tuple[Image.Image, str, str]], across: int) -> Image.
     font = ImageFont.load_default(17)
     for n, (tile, caption, colour) in enumerate(tiles):
         left, top = n % across * width + _GUTTER, n // across * height + _GUTTER
+        while font.getlength(caption) > width:
+            caption = caption[:-1]
         ImageDraw.Draw(sheet).text((left, top), caption, colour, font)
         sheet.paste(tile, (left, top + _CAPTION))
     return sheet
@@ -63,7 +68,7 @@ def _sheet(tiles: Sequence[tuple[Image.Image, str, str]], across: int) -> Image.
 
 def gallery(task: Task, seed: int = 0, across: int = 4) -> Image.Image:
     """A row of true scenes above a row of false ones; for other tasks, examples of each class."""
-    if isinstance(task, Symbols):
+    if isinstance(task, Symbols) and not Variant.of(task).corruption:
         strips = [_enlarged(np.hstack(symbol_forms(name, 6)), 3) for name in SYMBOL_NAMES]
         return _sheet([(strips[n], f"{n}  {name}", "black") for n, name in enumerate(SYMBOL_NAMES)], 3)
     batch = task.batch(min(32 * across, task.length("train") or 32 * across), seed=seed)
@@ -72,4 +77,23 @@ def gallery(task: Task, seed: int = 0, across: int = 4) -> Image.Image:
         captioned = [(row, *kind[1:]) for kind in kinds for row in np.flatnonzero(batch.labels == kind[0])[:across]]
     else:
         captioned = [(row, f"class {label}", "black") for row, label in enumerate(batch.labels[: 2 * across])]
-    return _sheet([(scene_picture(task, batch, int(row)), text, colour) for row, text, colour in captioned], across)
+    scenes = _sheet([(scene_picture(task, batch, int(row)), text, colour) for row, text, colour in captioned], across)
+    if (examples := alphabet_of(task).examples("train")) is None:
+        return scenes
+    below = _examples_sheet(alphabet_of(task), examples, len(task.type_names), scenes.width)
+    both = Image.new("RGB", (scenes.width, scenes.height + below.height), "white")
+    both.paste(scenes)
+    both.paste(below, (0, scenes.height))
+    return both
+
+
+def _examples_sheet(symbols: Alphabet, examples: Examples, used: int, width: int) -> Image.Image:
+    """The first training examples of each type, as they were read. Types that the task leaves out have grey names."""
+    shown = _TYPES_SHOWN if symbols.fixed else _FIGURES_SHOWN
+    types = np.split(examples.images.reshape(-1, SIDE, SIDE), examples.starts[1:-1])[:shown]
+    most, tiles = min(max(map(len, types)), _EXAMPLES_SHOWN), []
+    for n, images in enumerate(types):
+        strip = np.hstack([*images[:most], *np.zeros((max(most - len(images), 0), SIDE, SIDE), np.uint8)])
+        caption = " ".join(symbols.type_names[n].split()) + f" ({len(images):,})" * (most > 1) if symbols.fixed else ""
+        tiles.append((_enlarged(strip, 2 if most <= 2 else 1), caption, "black" if n < used else "grey"))
+    return _sheet(tiles, max((width - _GUTTER) // (tiles[0][0].width + _GUTTER), 1))

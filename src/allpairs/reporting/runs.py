@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from allpairs import tasks
 from allpairs.quantities import exact_count
 from allpairs.runs.config import Config
 from allpairs.runs.folder import CONFIG, RunFolder
@@ -93,7 +92,8 @@ def departures(config: Config) -> list[str]:
     """How a run's task differs from the standard task of its name."""
     request = config.request
     found = [f"user's {kind} {request.code[kind][:6]}" for kind in ("task", "data") if kind in request.code]
-    if config.builtin_task and request.size != tasks.builtin(request.task).size:
+    found += request.variant.departures()
+    if request.standard_size not in (None, request.size):
         found.append(f"{request.size} pixels")
     if request.train_set is not None:
         found.append(f"fixed set of {exact_count(request.train_set)}")

@@ -15,7 +15,9 @@ from allpairs.quantities import exact_count
 from allpairs.runs.fingerprint import CODE_PARTS, Fingerprint
 from allpairs.runs.recipe import Phase, Recipe
 from allpairs.tasks.described import DescribedTask, digest
-from allpairs.tasks.registry import stage_task
+from allpairs.tasks.pairs.alphabets import ALPHABETS, PAPER, Alphabet, Digits, stored_alphabet
+from allpairs.tasks.pairs.task import standard_side
+from allpairs.tasks.registry import needless_data_dir, pairs_and_types, stage_task
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,19 @@ class Request:
     model_options: dict[str, Any] = field(default_factory=dict)
     recipe_options: dict[str, Any] = field(default_factory=dict)
     code: dict[str, str] = field(default_factory=dict)  # digests of the user's task, data, model, optimizer, extra_loss
+    symbols: str = PAPER.name  # for a folder, with a hash of its symbols
+    corruption: str | None = None
+
+    @property
+    def variant(self) -> tasks.Variant:
+        return tasks.Variant(self.symbols, self.corruption)
+
+    @property
+    def standard_size(self) -> int | None:
+        """None for a user's task."""
+        if not self.builtin_task:
+            return None
+        return standard_side(numbers[0]) if (numbers := pairs_and_types(self.task)) else tasks.builtin(self.task).size
 
     @property
     def builtin_task(self) -> bool:
@@ -50,11 +65,14 @@ class Request:
             *([exact_count(self.samples)] if self.samples else []),
             *([f"{self.minutes:g}min"] if self.minutes else []),
         ]
-        size = tasks.builtin(self.task).size if self.builtin_task else self.size
+        size, variant = self.standard_size or self.size, self.variant.notes()
         usual = Request(self.task, size, self.model, self.recipe, self.seed, self.samples, self.minutes)
-        text = json.dumps(asdict(self), sort_keys=True) + "+" * attempt
+        usual = replace(usual, symbols=self.symbols, corruption=self.corruption)
+        # A standard variant is left out, so that runs from before there were others keep their names.
+        values = {key: value for key, value in asdict(self).items() if key not in tasks.Variant._fields} | variant
+        text = json.dumps(values, sort_keys=True) + "+" * attempt
         rest = [] if self == usual else [hashlib.sha256(text.encode()).hexdigest()[:8]]
-        names = dict.fromkeys([self.task[:60], self.model[:60], self.recipe])
+        names = dict.fromkeys([self.task[:60], *(each[:15] for each in variant.values()), self.model[:60], self.recipe])
         return safe_name("_".join([*names, *budget, *rest, f"seed-{self.seed}"]))
 
 
@@ -70,6 +88,7 @@ class Config:
     task_description: dict[str, Any] | None = None  # of a user's task or data
     named_by: dict[str, Any] = field(default_factory=dict)  # the user's files, as they were typed
     fingerprint: Fingerprint | None = None  # of the user's code
+    symbols_description: dict[str, Any] | None = None  # of a folder of symbols
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "Config":
@@ -84,24 +103,37 @@ class Config:
     def builtin_task(self) -> bool:
         return self.request.builtin_task
 
+    @property
+    def alphabet(self) -> Alphabet:
+        return stored_alphabet(self.request.symbols, self.symbols_description)
+
+    @property
+    def keeps_mistakes(self) -> bool:
+        """Whether the run stores its mistaken scenes, since a report could not draw them again."""
+        return not self.builtin_task or self.alphabet.needs_files
+
     def task(self, data_dir: str | Path | None = None, given: str | Path | tasks.Task | None = None) -> tasks.Task:
         """This runs no code, unless the user names the task again as `given`, which must be the same one."""
         request, description = self.request, self.task_description
         if description is None:
-            own = tasks.builtin(request.task, request.size, data_dir)
-        elif data_dir is not None:
-            raise AllPairsError(f"--data-dir is for mnist, fashion-mnist and cifar10, not for {request.task}")
+            own = tasks.builtin(request.task, request.size, data_dir, self.alphabet)
+        elif data_dir is not None and not isinstance(self.alphabet, Digits):
+            raise needless_data_dir(request.task)
         else:
             own = DescribedTask(request.task, request.size, description)
         if given is None:
-            return own
-        found = tasks.task(given, data_dir=data_dir)
+            return own.corrupted(request.corruption)
+        found = tasks.task(given)
+        lacks_symbols = isinstance(found, tasks.AllPairs) and tasks.alphabet_of(found) == PAPER
+        found = tasks.task(found, None, data_dir, symbols=self.alphabet if lacks_symbols else None, corruption="none")
         found = found.with_changes(size=request.size) if isinstance(found, tasks.AllPairs) else found
         if (found != own) if description is None else (digest(found) != description["digest"]):
-            raise AllPairsError(
-                f"{found.name} does not give the scenes of {request.task}, which the run was trained on"
+            named, wanted = (
+                tasks.Variant.of(found).title(found.name),
+                tasks.Variant(request.symbols).title(request.task),
             )
-        return found
+            raise AllPairsError(f"{named} does not give the scenes of {wanted}, which the run was trained on")
+        return found.corrupted(request.corruption)
 
     @property
     def sample_budget(self) -> int | None:
@@ -121,7 +153,8 @@ class Config:
     def stage_tasks(self, task: tasks.Task | None = None, phase: Phase | None = None) -> list[list[tasks.Task]]:
         """For each stage, of one phase or of all. `task` is the run's own, as an object."""
         own, stages = self.task() if task is None else task, self.stages if phase is None else self.stages_of(phase)
-        return [[stage_task(own, name, stage.size or own.size) for name in stage.tasks] for stage in stages]
+        symbols = self.alphabet
+        return [[stage_task(own, name, stage.size or own.size, symbols) for name in stage.tasks] for stage in stages]
 
     def held_out_length(self, task: tasks.Task, split: str) -> int:
         wanted = self.request.eval_samples or task.official_length(split)
@@ -145,6 +178,7 @@ class Config:
             request = replace(config.request, seed=0)
             request = request.ignoring_code_digests() if config.fingerprint else request
             description = config.task_description and config.task_description | {"files": None}
+            config = replace(config, symbols_description=None)
             return replace(config, request=request, task_description=description, named_by={}, fingerprint=None)
 
         if setting(self) != setting(other):
@@ -157,16 +191,22 @@ class Config:
         named = {"task": request.task, "model": request.model} | self.named_by
         if self.self_reported or {"task" if part == "data" else part for part in request.code} - self.named_by.keys():
             return None
+        if request.symbols not in ALPHABETS and "symbols" not in named:
+            return None
         words = ["allpairs", "train", named.pop("task"), "--recipe", request.recipe]
-        flags = named | {
-            "size": None if self.builtin_task and request.size == tasks.builtin(request.task).size else request.size,
-            "samples": request.samples and exact_count(request.samples),
-            "minutes": request.minutes,
-            "train_set": request.train_set and exact_count(request.train_set),
-            "eval_samples": request.eval_samples,
-            "preset": self.preset,
-            "seed": request.seed,
-        }
+        flags = (
+            request.variant.notes()
+            | named
+            | {
+                "size": None if request.size == request.standard_size else request.size,
+                "samples": request.samples and exact_count(request.samples),
+                "minutes": request.minutes,
+                "train_set": request.train_set and exact_count(request.train_set),
+                "eval_samples": request.eval_samples,
+                "preset": self.preset,
+                "seed": request.seed,
+            }
+        )
         for flag, value in flags.items():
             words += [] if value is None else [f"--{flag.replace('_', '-')}", str(value)]
         for flag, options in (("--model-option", request.model_options), ("--recipe-option", request.recipe_options)):

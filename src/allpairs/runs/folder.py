@@ -28,6 +28,7 @@ CONFIG, METRICS, RESULT, DIAGNOSIS, FAILURE = (
     "failure.txt",
 )
 WEIGHTS, STATE, TYPE_MAPS, MISTAKES = "model.safetensors", "state.pt", "type_maps.png", "mistakes.npz"
+SUITE = "suite.json"
 _LOCK = ".lock"
 _RESULT_KEYS = {"task", "track", "model", "seed", "samples", "train_seconds", "test_accuracy", "test_errors"}
 
@@ -106,6 +107,12 @@ class RunFolder:
         with self.reading(DIAGNOSIS) as path:
             return dict(json.loads(path.read_bytes()))
 
+    def suite(self) -> list[dict[str, Any]] | None:
+        if not self.has(SUITE):
+            return None
+        with self.reading(SUITE) as path:
+            return list(json.loads(path.read_bytes())["suite"])
+
     def mistakes(self) -> Batch | None:
         """The scenes of the diagnosis's mistakes, kept for a user's task, which a report cannot draw again."""
         if not self.has(MISTAKES):
@@ -118,7 +125,7 @@ class RunFolder:
 
     def start_over(self, config: Config) -> None:
         self.write_config(config)
-        for file in (METRICS, DIAGNOSIS, MISTAKES):
+        for file in (METRICS, DIAGNOSIS, MISTAKES, SUITE):
             (self.path / file).unlink(missing_ok=True)
 
     def write_config(self, config: Config) -> None:

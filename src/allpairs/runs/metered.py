@@ -47,8 +47,11 @@ class MeteredRun:
         parameters: int | None = None,
         device: str | None = None,
         data_dir: str | Path | None = None,
+        symbols: str | Path | None = None,
+        corruption: str | None = None,
     ) -> None:
-        self.task, self._predict, self.drawn = tasks.task(task, size, data_dir), predict, 0
+        self.task = tasks.task(task, size, data_dir, symbols=symbols, corruption=corruption)
+        self._predict, self.drawn = predict, 0
         request = replace(
             make_request(self.task, name, "plain", seed, samples, eval_samples=eval_samples), recipe="own"
         )

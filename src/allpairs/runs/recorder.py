@@ -61,7 +61,7 @@ class RunRecorder:
         self._diagnose(scored, "validation")
 
     def _diagnose(self, scored: Score, split: str) -> None:
-        if not self.config.builtin_task:
+        if self.config.keeps_mistakes:
             scenes = self.task.take([each["index"] for each in scored.mistakes], split=split)
             with replacing(self.folder.path / MISTAKES) as file:
                 np.savez_compressed(file, **asdict(scenes))
@@ -84,9 +84,11 @@ def outcome(config: Config, task: Task, points: list[dict[str, Any]], tested: Sc
     """The part of a result that anyone can recompute from the run's folder."""
     request, end = config.request, points[-1]
     stages_fed = config.stages[: end["stage"] + 1]
+    is_ours = config.builtin_task and config.symbols_description is None
     result = {
         "task": request.task,
         "size": request.size,
+        **request.variant.notes(),
         "track": config.track(len(stages_fed)),
         "model": request.model,
         "recipe": config.recipe_name,
@@ -97,7 +99,7 @@ def outcome(config: Config, task: Task, points: list[dict[str, Any]], tested: Sc
         "test_errors": tested.errors,
         "test_count": tested.count,
         "solved": meets("solved", tested.errors, tested.count),
-        "official": config.builtin_task and tested.count == task.official_length("test"),
+        "official": is_ours and tested.count == task.official_length("test"),
         "self_reported": config.self_reported,
         "trained_on": list(dict.fromkeys(name for stage in stages_fed for name in stage.tasks)),
     }

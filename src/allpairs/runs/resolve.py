@@ -6,11 +6,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from allpairs.data.sampler import STEPS_AHEAD
+from allpairs import tasks
+from allpairs.data.sampler import STEPS_AHEAD, Stage
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.limits import MAX_BATCH_BYTES, MAX_COUNT, MAX_SCENES, MAX_SEED
 from allpairs.quantities import parse_count
@@ -18,9 +20,12 @@ from allpairs.runs.config import Config, Request
 from allpairs.runs.migrations import WITHOUT_AGREEMENT
 from allpairs.runs.presets import DEFAULT_RECIPES, RECIPES
 from allpairs.runs.recipe import Phase, Recipe
-from allpairs.tasks import AllPairs, Task, is_builtin
+from allpairs.tasks import AllPairs, Task, Variant, alphabet_of, is_builtin
 from allpairs.tasks.described import describe, digest
 from allpairs.tasks.files import FileTask
+from allpairs.tasks.pairs.alphabets import PAPER, Folder
+from allpairs.tasks.pairs.task import smallest_side
+from allpairs.tasks.registry import pairs_and_types
 
 PRESETS = ("cpu", "gpu")
 Count = int | str | None
@@ -72,6 +77,7 @@ def make_request(
         _as_stored(model_options or {}),
         recipe_options,
         digests,
+        **Variant.of(task).notes(),
     )
 
 
@@ -115,7 +121,7 @@ def configure(request: Request, task: Task, default_preset: str) -> Config:
         raise AllPairsError(f"an optimizer of your own has its own settings; leave out {min(idle)}")
     preset_name = request.preset or default_preset
     preset = RECIPES[request.recipe](task, preset_name == "gpu")
-    recipe = preset.recipe.with_options(
+    recipe = _with_room(preset.recipe, task).with_options(
         request.recipe_options | ({"samples": request.samples} if request.samples else {})
     )
     presets_model = request.model in (preset.model, *preset.variants) and "model" not in request.code
@@ -129,8 +135,19 @@ def configure(request: Request, task: Task, default_preset: str) -> Config:
     return config if "model" in request.code else fitted_to_model(config, counts=request.model == "fast")
 
 
+def _with_room(recipe: Recipe, task: Task) -> Recipe:
+    """A preset's small canvases are for the paper's symbols, and others need more room."""
+
+    def widened(stage: Stage) -> Stage:
+        sides = [smallest_side(each[0], alphabet_of(task)) for each in map(pairs_and_types, stage.tasks) if each]
+        return replace(stage, size=max([stage.size, *sides])) if stage.size else stage
+
+    return Recipe.of(*(replace(phase, stages=tuple(map(widened, phase.stages))) for phase in recipe.phases))
+
+
 def with_task_described(config: Config, task: Task) -> Config:
-    description = None if is_builtin(task) else describe(task)
+    description, symbols = None if is_builtin(task) else describe(task), alphabet_of(task)
+    config = replace(config, symbols_description=symbols.describe() if isinstance(symbols, Folder) else None)
     return replace(config, task_description=description, named_by=config.named_by | task.named_by)
 
 
@@ -176,6 +193,28 @@ def _check_stages(config: Config, phase: Phase, task: Task) -> None:
         raise AllPairsError(f"keeping one scene in {most_candidates} needs at least {2 * most_candidates} samples")
     if phase.batch_size * most_candidates * max(each.size for each in fed) ** 2 * STEPS_AHEAD > MAX_BATCH_BYTES:
         raise AllPairsError(f"a batch of {phase.batch_size:,} is too large for this canvas; lower --batch-size")
+
+
+def task_to_score(
+    config: Config,
+    task: str | Path | Task | None,
+    size: int | None = None,
+    data_dir: str | Path | None = None,
+    symbols: str | Path | None = None,
+    corruption: str | None = None,
+    csv: str | Path | None = None,
+    label_column: str | int | None = None,
+) -> Task:
+    """The run's own task, or one that is named. That keeps the run's symbols and corruption unless others are given."""
+    labels: dict[str, Any] = {"csv": csv, "label_column": label_column}
+    if task is None or isinstance(task, Task):
+        return tasks.task(task or config.task(), size, data_dir, symbols=symbols, corruption=corruption, **labels)
+    corruption = config.request.corruption if corruption is None else corruption
+    if not pairs_and_types(task):
+        task, labels = tasks.task(task, **labels), {}
+    inherits = symbols is None and (pairs_and_types(task) or isinstance(task, AllPairs))
+    chosen = config.alphabet if inherits and config.alphabet != PAPER else symbols
+    return tasks.task(task, size, data_dir, symbols=chosen, corruption=corruption, **labels)
 
 
 def preset_for(device_type: str) -> str:

@@ -4,29 +4,30 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from allpairs import tasks
 from allpairs.data.tensors import pick_device
 from allpairs.errors import AllPairsError, whole_number
-from allpairs.evaluation.trained import TrainedModel
+from allpairs.evaluation.evaluate import evaluate
 from allpairs.files import claim_output_folder, safe_name, write_json
 from allpairs.limits import MAX_RUN_SEEDS
 from allpairs.models import architecture
 from allpairs.reporting.runs import Entry
-from allpairs.reporting.scores import COLUMNS, results_table, with_interval
+from allpairs.reporting.scores import COLUMNS, results_table
+from allpairs.reporting.suite import HEADER, entry_suite
 from allpairs.reporting.tables import Table
+from allpairs.runs.folder import SUITE
 from allpairs.runs.resolve import configure, make_request
 from allpairs.studies.launcher import Job, Launcher
 from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
-from allpairs.tasks.pairs.task import smallest_side
 from allpairs.training.own_code import OwnCode
 from allpairs.training.probe import take_fingerprint
 from allpairs.user_code import file_hash, named_in_file
 
 TRACKS = ("strict", "curriculum")
-_LARGER_CANVAS = 32
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,17 @@ class Benchmark:
         if self.strict_recipe not in (None, "plain", "strict", "paper"):
             raise AllPairsError(f"the strict track's recipe must be plain, strict or paper, not {self.strict_recipe!r}")
 
+    @property
+    def _files(self) -> dict[str, Any]:
+        return {key: self.options.get(key) for key in ("symbols", "data_dir")}
+
+    @cached_property
+    def _first_task(self) -> tasks.Task:
+        return tasks.task("2-2", corruption=self.options.get("corruption"), **self._files)
+
     def _claim(self, out: Path | None, tell: Callable[[str], None]) -> Path:
         """Each run checks the user's code itself. The default folder is named after it, so an edit gets another."""
-        task, place = tasks.builtin("2-2"), named_in_file(self.model)
+        task, place = self._first_task, named_in_file(self.model)
         code = OwnCode.given(self.model, self.options.get("optimizer"), self.options.get("extra_loss"))
         assert code.model is not None
         request = make_request(
@@ -58,7 +67,10 @@ class Benchmark:
         parts = take_fingerprint(code, configure(request, task, "cpu"), task, pick_device()).parts if code.parts else {}
         if not parts:
             code.model.build(task, request.model_options)
-        text = json.dumps([place and file_hash(place[0]), self.strict_recipe, self.options], sort_keys=True)
+        # A folder of symbols goes by its hash, and the digits are the same wherever they lie.
+        options = {key: each for key, each in self.options.items() if key not in ("symbols", "corruption", "data_dir")}
+        options |= request.variant.notes()
+        text = json.dumps([place and file_hash(place[0]), self.strict_recipe, options], sort_keys=True)
         name, settings = code.model.name, hashlib.sha256(text.encode()).hexdigest()[:8]
         digests = "".join(f"_{part['digest'][:6]}" for part in parts.values())
         out = out or Path("runs", safe_name(f"{self.kind}_{name[:60]}_{settings}{digests}"))
@@ -84,9 +96,7 @@ class Benchmark:
             "ladder": results_table(
                 entries, [column for column in COLUMNS if column not in ("entry", "model", "start-up")]
             ),
-            "generalisation": Table(
-                ["trained on", "track", "test", "task", "canvas", "the middle seed's accuracy"], beyond
-            ),
+            "generalisation": Table(["trained on", "track", *HEADER], beyond, "Each accuracy is the middle seed's."),
             "summary": Table(["track", "largest task solved", *shown], summary, self._caveats(entries)),
         }
         for table_name, table in tables.items():
@@ -109,7 +119,7 @@ class Benchmark:
             "fast" if track == "curriculum" else self.strict_recipe or ("strict" if self.model == "fast" else "plain")
         )
         ladder: list[Entry] = []
-        for rung in range(2, self.up_to + 1):
+        for rung in range(2, min(self.up_to, len(tasks.alphabet_of(self._first_task).type_names)) + 1):
             name, options = (
                 f"{track}-{rung}-{rung}",
                 self.options | {"task": f"{rung}-{rung}", "model": self.model, "recipe": recipe},
@@ -121,23 +131,9 @@ class Benchmark:
         return ladder
 
     def _generalise(self, entry: Entry, launcher: Launcher) -> list[list[str]]:
-        if entry.config is None or not isinstance(task := entry.config.task(), tasks.AllPairs):
-            return []
         device = "cpu" if launcher.cluster else launcher.device  # a login node has no GPU
-        models = [TrainedModel(run.folder.path, self.model, device) for run in entry.runs if run.result]
-        tests = {
-            "more pairs": tasks.AllPairs(task.pairs + 1, task.alphabet, max(task.size, smallest_side(task.pairs + 1))),
-            "twice the pairs": tasks.task(f"{2 * task.pairs}-{task.alphabet}"),
-            "larger canvas": tasks.task(task, task.size + _LARGER_CANVAS),
-        }
-        rows = []
-        for name, test in tests.items():
-            try:
-                middle = sorted((model.score_task(test) for model in models), key=lambda each: each.errors)[
-                    len(models) // 2
-                ]
-                outcome = with_interval(middle.errors, middle.count)
-            except AllPairsError:
-                outcome = "cannot take this canvas"
-            rows.append([task.name, entry.track, name, test.name, str(test.size), outcome])
-        return rows
+        for run in entry.runs:
+            if run.result and not run.folder.has(SUITE):
+                evaluate(run.folder.path, suite=True, model=self.model, device=device, **self._files)
+        suite = entry_suite(entry)
+        return [[entry.task, entry.track, *row] for row in suite.rows] if suite else []

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from allpairs import tasks
 from allpairs.errors import AllPairsError
 from allpairs.reporting.ladder import ladder_rows, ladder_table, median_test_accuracy
 from allpairs.reporting.runs import Entry
@@ -13,6 +14,7 @@ from allpairs.reporting.tables import Table
 from allpairs.runs import ladder
 from allpairs.studies.benchmark import Benchmark
 from allpairs.studies.launcher import Job, Launcher
+from allpairs.tasks.pairs.task import smallest_side
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,7 @@ class QuickBenchmark(Benchmark):
     def run(
         self, out: Path | None, launcher: Launcher, tell: Callable[[str], None]
     ) -> tuple[Path, dict[str, Table], list[Entry]]:
+        tasks.task(next(iter(ladder.RUNGS)), **self._files)  # refuses too few types before any run
         out, entries = self._claim(out, tell), dict[str, Entry]()
         options: dict[str, Any] = self.options | {
             "model": self.model,
@@ -37,7 +40,7 @@ class QuickBenchmark(Benchmark):
         for track in self.tracks:
             for number, task in enumerate(list(ladder.RUNGS)[: self.up_to]):
                 ran_as = track if number else "strict"  # one pair has no easier task
-                name, rung = f"{ran_as}-{task}", _on_rung(options, task, ran_as)
+                name, rung = f"{ran_as}-{task}", self._on_rung(options, task, ran_as)
                 if name not in entries:
                     jobs = [Job(out / name / f"seed-{seed}", rung | {"seed": seed}) for seed in range(self.seeds)]
                     entries[name] = Entry(name, launcher.run(jobs, out / "logs"))
@@ -54,7 +57,10 @@ class QuickBenchmark(Benchmark):
     def _best_rate(self, options: dict[str, Any], out: Path, launcher: Launcher) -> float:
         """By validation accuracy after a shorter run on the first rung."""
         samples = min(options.get("samples") or ladder.TUNING_SAMPLES, ladder.TUNING_SAMPLES)
-        short = _on_rung(options, next(iter(ladder.RUNGS)), "strict") | {"samples": samples, "seed": ladder.TUNING_SEED}
+        short = self._on_rung(options, next(iter(ladder.RUNGS)), "strict") | {
+            "samples": samples,
+            "seed": ladder.TUNING_SEED,
+        }
         jobs = [
             Job(out / f"tuning-{lr:g}" / f"seed-{ladder.TUNING_SEED}", _with_rate(short, lr))
             for lr in ladder.LEARNING_RATES
@@ -67,9 +73,9 @@ class QuickBenchmark(Benchmark):
             raise AllPairsError(f"the model failed at every learning rate: {runs[0].failure}")
         return max(scores, key=scores.__getitem__)
 
-
-def _on_rung(options: dict[str, Any], task: str, track: str) -> dict[str, Any]:
-    return options | {"task": task, "size": ladder.RUNGS[task], "recipe": ladder.RECIPE_OF_TRACK[track]}
+    def _on_rung(self, options: dict[str, Any], task: str, track: str) -> dict[str, Any]:
+        least = smallest_side(int(task.partition("-")[0]), tasks.alphabet_of(self._first_task))
+        return options | {"task": task, "size": max(ladder.RUNGS[task], least), "recipe": ladder.RECIPE_OF_TRACK[track]}
 
 
 def _with_rate(options: dict[str, Any], lr: float) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from allpairs.tasks.pairs.parts import Histogram, Symbols
 from allpairs.tasks.pairs.task import AllPairs
 from allpairs.tasks.pentomino import Pentomino
 from allpairs.tasks.registry import builtin, is_builtin, task
+from allpairs.tasks.variant import Variant, alphabet_of
 
 __all__ = [
     "AllPairs",
@@ -15,6 +16,8 @@ __all__ = [
     "Pentomino",
     "Symbols",
     "Task",
+    "Variant",
+    "alphabet_of",
     "builtin",
     "is_builtin",
     "task",

@@ -1,9 +1,10 @@
 """What every task offers: samples as a pure function of (version, task, split, seed, index)."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from allpairs.errors import AllPairsError, whole_number
 from allpairs.io.pixels import as_bytes
 from allpairs.kernels.rng import stream_key
 from allpairs.limits import MAX_BATCH_BYTES, MAX_COUNT, MAX_INDEX, MAX_SEED, MAX_THREADS
+from allpairs.tasks.corruptions import CORRUPTIONS, LEAST_SIDE
 from allpairs.user_code import describe_failure
 
 if TYPE_CHECKING:
@@ -28,7 +30,7 @@ _SCENES_WORTH_A_THREAD = 96
 class Batch:
     images: np.ndarray  # uint8 (count, size, size), or (count, channels, size, size) in colour
     labels: np.ndarray  # int64 (count,)
-    types: np.ndarray  # int8 (count, objects), in placing order
+    types: np.ndarray  # int8 (count, objects), in placing order; int16 for a task of more than 128 types
     boxes: np.ndarray  # int16 (count, objects, 4): top, left, bottom, right; the last two are exclusive
 
     def __len__(self) -> int:
@@ -51,6 +53,7 @@ class Task:
     classes = 2
     assisted = False  # whether images or labels give away the types of a scene
     pairs_up = False  # whether a scene is false when two types have odd counts
+    _corruption: str | None = None
 
     def scene(self, rng: np.random.Generator) -> tuple[np.ndarray, int]:
         """An image and its class, from 0, drawn with `rng` and nothing else that is random.
@@ -90,7 +93,8 @@ class Task:
     def is_drawing(self) -> bool:
         """Whether the images are grey and mostly black, with room for several objects, as the counting model needs."""
         count = min(self.length("train") or 16, 16)
-        return self.channels == 1 and self.size >= 32 and bool((self.batch(count).images == 0).mean() > 0.6)
+        clean = self.corrupted(None)
+        return self.channels == 1 and self.size >= 32 and bool((clean.batch(count).images == 0).mean() > 0.6)
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -123,11 +127,24 @@ class Task:
             whole_number("an index", indices.min(initial=0), 0, MAX_INDEX)
         return self._generate(np.array(indices, np.uint64), seed, split, threads)
 
+    def corrupted(self, corruption: str | None) -> Self:
+        """The same scenes with this corruption in place of any other. None and "none" give the clean ones."""
+        name = corruption.strip().lower() if isinstance(corruption, str) else corruption
+        if name not in (None, "none", *CORRUPTIONS):
+            raise AllPairsError(f"the corruption must be one of {', '.join(CORRUPTIONS)} or none, not {corruption!r}")
+        if (name := None if name == "none" else name) == self._corruption:
+            return self
+        if self.size < LEAST_SIDE:
+            raise AllPairsError(f"{self.name} cannot be corrupted: its images have a side of under {LEAST_SIDE} pixels")
+        changed = copy(self)
+        vars(changed)["_corruption"] = name
+        return changed
+
     def empty_batch(self, count: int) -> Batch:
         return Batch(
             np.empty((count, *self.image_shape), np.uint8),
             np.empty(count, np.int64),
-            np.empty((count, self.objects), np.int8),
+            np.empty((count, self.objects), np.int8 if len(self.type_names) <= 128 else np.int16),
             np.empty((count, self.objects, 4), np.int16),
         )
 
@@ -162,6 +179,10 @@ class Task:
             raise AllPairsError(f"{count:,} scenes are past the limit of {MAX_BATCH_BYTES >> 30} GiB for one batch")
         return count
 
+    def _notes(self) -> dict[str, str]:
+        """What a result or an export must state besides the name and the canvas."""
+        return {"corruption": self._corruption} if self._corruption else {}
+
     def _key(self, seed: int, split: str) -> np.uint64:
         if split not in SPLITS:
             raise AllPairsError(f"the split must be one of {', '.join(SPLITS)}, not {split!r}")
@@ -176,8 +197,21 @@ class Task:
             threads = whole_number("the number of threads", threads, 1, MAX_THREADS)
         batch = self.empty_batch(count)
         if count < 2 * _SCENES_WORTH_A_THREAD or threads == 1 or type(self)._fill is Task._fill:  # which holds the GIL
-            self._fill(batch, indices, key, split)
+            self._draw(batch, indices, key, split)
         else:
             parts = min(threads or usable_cores(), count // _SCENES_WORTH_A_THREAD)
-            in_slices(lambda rows: self._fill(batch.rows(rows), indices[rows], key, split), count, parts)
+            in_slices(lambda rows: self._draw(batch.rows(rows), indices[rows], key, split), count, parts)
         return batch
+
+    def _draw(self, batch: Batch, indices: np.ndarray, key: np.uint64, split: str) -> None:
+        self._fill(batch, indices, key, split)
+        if self._corruption:
+            images = batch.images.reshape(len(batch), self.channels, self.size, self.size)
+            CORRUPTIONS[self._corruption](stream_key(self._corruption, int(key)), indices, images, batch.boxes)
+
+
+@dataclass(frozen=True)
+class BuiltinTask(Task):
+    """Equal to another if their fields are, which include the corruption."""
+
+    _corruption: str | None = field(default=None, kw_only=True)

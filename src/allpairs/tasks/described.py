@@ -36,10 +36,10 @@ def describe(task: Task) -> dict[str, Any]:
 
 
 def digest(task: Task) -> str:
-    """Of all the data in a user's files, or of a sample of the scenes that a user's task draws."""
+    """Of all the data in a user's files, or of a sample of the clean scenes that a user's task draws."""
     if type(task) is FileTask:
         return task.digest
-    total = hashlib.sha256()
+    total, task = hashlib.sha256(), task.corrupted(None)
     for split in SPLITS:
         count = max(min(_SCENES_HASHED, _BYTES_HASHED // (task.channels * task.size**2)), 1)
         length = task.length(split) or count

@@ -89,10 +89,11 @@ class FileTask(Task):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Only the paths travel. A spawned worker reads the files again."""
-        return type(self), (self.path, self.csv, self.label_column, self.digest)
+        state = {"_corruption": self._corruption, "named_by": self.named_by}
+        return type(self), (self.path, self.csv, self.label_column, self.digest), state
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, FileTask) and other.digest == self.digest
+        return isinstance(other, FileTask) and (other.digest, other._corruption) == (self.digest, self._corruption)
 
     def __hash__(self) -> int:
         return hash(self.digest)

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import numpy as np
 
-from allpairs.tasks.base import Batch, Task
+from allpairs.tasks.base import Batch, BuiltinTask
 from allpairs.tasks.natural_files import SOURCES, TEST_IMAGES, read_images
 
 _VALIDATION_IMAGES = 5000
 
 
 @dataclass(frozen=True)
-class NaturalImages(Task):
+class NaturalImages(BuiltinTask):
     source: str
     data_dir: Path | None = field(default=None, compare=False)  # None downloads to the user's cache
     classes = 10

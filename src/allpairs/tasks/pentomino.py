@@ -6,7 +6,7 @@ import numpy as np
 
 from allpairs.kernels.jit import inlined, kernel
 from allpairs.kernels.rng import coin, other_than, start_scene, uniform
-from allpairs.tasks.base import Batch, Task
+from allpairs.tasks.base import Batch, BuiltinTask
 
 BLOCK = 8
 BLOCKS_ACROSS = 8
@@ -82,7 +82,7 @@ def _fill_scenes(
 
 
 @dataclass(frozen=True)
-class Pentomino(Task):
+class Pentomino(BuiltinTask):
     size = BLOCK * BLOCKS_ACROSS
 
     @property
@@ -99,6 +99,8 @@ class Pentomino(Task):
 
     def augment(self, images: np.ndarray, choice: int) -> None:
         """Shifts by whole blocks, wrapping round."""
+        if self._corruption == "rescale":  # its sprites lie across the blocks' edges
+            return
         down, across = divmod(choice % BLOCKS_ACROSS**2, BLOCKS_ACROSS)
         images[:] = np.roll(images, (BLOCK * down, BLOCK * across), (1, 2))
 

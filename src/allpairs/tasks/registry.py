@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from allpairs.errors import AllPairsError, whole_number
@@ -9,9 +10,11 @@ from allpairs.limits import MAX_COUNT, MAX_SIDE
 from allpairs.tasks.base import Task
 from allpairs.tasks.files import FileTask
 from allpairs.tasks.natural import NaturalImages
+from allpairs.tasks.pairs.alphabets import ALPHABETS, PAPER, Alphabet, Digits, Folder, alphabet
 from allpairs.tasks.pairs.parts import Histogram, Symbols
 from allpairs.tasks.pairs.task import AllPairs, standard_side
 from allpairs.tasks.pentomino import Pentomino
+from allpairs.tasks.variant import alphabet_of
 from allpairs.user_code import describe_failure, import_factory, named_in_file
 
 NAMED_TASKS: dict[str, Callable[[], Task]] = {
@@ -30,14 +33,18 @@ def task(
     size: int | None = None,
     data_dir: str | Path | None = None,
     *,
+    symbols: str | Path | Alphabet | None = None,
+    corruption: str | None = None,
     csv: str | Path | None = None,
     label_column: str | int | None = None,
 ) -> Task:
     """A built-in task such as "7-7" or "pentomino", "file.py:factory", or data: an .npz, or a folder of images.
 
-    `size` overrides the canvas of an N-K task. `csv` and `label_column` say where a folder's labels are.
+    `size` overrides the canvas of an N-K task, and `symbols` its symbols: "paper", "digits", "novel" or a folder.
+    `corruption` goes with any task. `csv` and `label_column` say where a folder's labels are.
     """
-    found = name if isinstance(name, Task) else _by_name(name) if isinstance(name, str) else None
+    chosen = None if symbols is None else alphabet(symbols)
+    found = name if isinstance(name, Task) else _by_name(name, chosen or PAPER) if isinstance(name, str) else None
     if found is None and (place := named_in_file(name)):
         found = _from_factory(*place)
         vars(found)["named_by"] = {"task": str(name)}
@@ -45,14 +52,25 @@ def task(
         found = _from_files(name, csv, label_column)
     elif (csv, label_column) != (None, None):
         raise AllPairsError(f"--csv and --label-column are for a folder of images, not for {found.name}")
-    return _adjusted(found if is_builtin(found) else _checked(found), size, data_dir)
+    found = _adjusted(found if is_builtin(found) else _checked(found), size, data_dir, chosen)
+    if isinstance(chosen, Folder):
+        typed = str(chosen.path if isinstance(symbols, Alphabet) else symbols)
+        is_plain = typed.lower() not in ALPHABETS and not typed.startswith("-")
+        vars(found)["named_by"] = found.named_by | {"symbols": typed if is_plain else f"./{typed}"}
+    return found if corruption is None else found.corrupted(corruption)
 
 
-def builtin(name: str, size: int | None = None, data_dir: str | Path | None = None) -> Task:
+def builtin(name: str, size: int | None = None, data_dir: str | Path | None = None, symbols: Alphabet = PAPER) -> Task:
     """For a name that was read from a file: unlike `task`, this opens no path and runs no code."""
-    if (found := _by_name(name)) is None:
+    if (found := _by_name(name, symbols)) is None:
         raise _unknown(name)
-    return _adjusted(found, size, data_dir)
+    return _adjusted(found, size, data_dir, symbols)
+
+
+def pairs_and_types(name: object) -> tuple[int, int] | None:
+    """N and K, if this is the name of an N-K task."""
+    match = _PAIRS_AND_TYPES.fullmatch(_normalised(name)) if isinstance(name, str) else None
+    return (int(match[2]), int(match[3])) if match and not match[1] else None
 
 
 def is_builtin(task: Task) -> bool:
@@ -61,14 +79,18 @@ def is_builtin(task: Task) -> bool:
     return type(task) in (AllPairs, NaturalImages, Pentomino, Symbols)
 
 
-def stage_task(own: Task, name: str, size: int) -> Task:
-    """The task that a stage of a curriculum for `own` names. A subclass of AllPairs stays that subclass."""
+def stage_task(own: Task, name: str, size: int, symbols: Alphabet = PAPER) -> Task:
+    """The task that a stage of a curriculum for `own` names. It keeps a subclass, the symbols and the corruption."""
     if (name, size) == (own.name, own.size):
         return own
-    other = builtin(name, size)
+    other = builtin(name, size, symbols=symbols).corrupted(own._corruption)
     if isinstance(own, AllPairs) and isinstance(other, AllPairs):
         return own.with_changes(pairs=other.pairs, alphabet=other.alphabet, size=size)
     return own if other == own else other
+
+
+def needless_data_dir(name: str) -> AllPairsError:
+    return AllPairsError(f"--data-dir is for mnist, fashion-mnist and cifar10, or --symbols digits, not for {name}")
 
 
 def _unknown(name: object) -> AllPairsError:
@@ -78,10 +100,14 @@ def _unknown(name: object) -> AllPairsError:
     )
 
 
-def _by_name(name: str) -> Task | None:
-    text = _SEPARATORS.sub("-", name.strip().lower())
+def _normalised(name: str) -> str:
+    return _SEPARATORS.sub("-", name.strip().lower())
+
+
+def _by_name(name: str, symbols: Alphabet = PAPER) -> Task | None:
+    text = _normalised(name)
     if match := _PAIRS_AND_TYPES.fullmatch(text):
-        scenes = AllPairs(int(match[2]), int(match[3]), standard_side(int(match[2])))
+        scenes = AllPairs(int(match[2]), int(match[3]), standard_side(int(match[2])), _symbols=symbols)
         return Histogram(scenes) if match[1] else scenes
     make = {key.replace("-", ""): make for key, make in NAMED_TASKS.items()}.get(text.replace("-", ""))
     return make() if make else None
@@ -117,12 +143,21 @@ def _checked(task: Task) -> Task:
     return task
 
 
-def _adjusted(task: Task, size: int | None, data_dir: str | Path | None) -> Task:
+def _adjusted(task: Task, size: int | None, data_dir: str | Path | None, symbols: Alphabet | None) -> Task:
+    if symbols is not None and (symbols != PAPER or alphabet_of(task) != PAPER):
+        if not isinstance(task, AllPairs):
+            raise AllPairsError(f"--symbols is for N-K tasks, not for {task.name}")
+        task = task.with_changes(_symbols=symbols, size=task.size if size is None else size)
+        vars(task)["named_by"] = {key: each for key, each in task.named_by.items() if key == "task"}
     if data_dir is not None:
-        if type(task) is not NaturalImages:
-            raise AllPairsError(f"--data-dir is for mnist, fashion-mnist and cifar10, not for {task.name}")
-        task = NaturalImages(task.source, Path(data_dir).expanduser().resolve())
-        vars(task)["named_by"] = {"data_dir": str(data_dir)}
+        folder, named_by = Path(data_dir).expanduser().resolve(), task.named_by | {"data_dir": str(data_dir)}
+        if type(task) is NaturalImages:
+            task = replace(task, data_dir=folder)
+        elif isinstance(task, AllPairs) and isinstance(alphabet_of(task), Digits):
+            task = task.with_changes(_symbols=Digits(folder))
+        else:
+            raise needless_data_dir(task.name)
+        vars(task)["named_by"] = named_by
     if size in (None, task.size):
         return task
     if not isinstance(task, AllPairs):

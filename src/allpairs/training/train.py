@@ -34,6 +34,8 @@ def train(
     out: str | Path | None = None,
     device: str | torch.device = "auto",
     size: int | None = None,
+    symbols: str | Path | None = None,
+    corruption: str | None = None,
     train_set: Count = None,
     eval_samples: Count = None,
     batch_size: Count = None,
@@ -51,7 +53,7 @@ def train(
 ) -> Result:
     """Train a model on a task or on files, and score it. The same call again resumes the run, or returns its result."""
     began, device = time.perf_counter(), pick_device(device)
-    task = tasks.task(task, size, data_dir, csv=csv, label_column=label_column)
+    task = tasks.task(task, size, data_dir, symbols=symbols, corruption=corruption, csv=csv, label_column=label_column)
     with default_settings():
         code = OwnCode.given(model, optimizer, extra_loss)
     recipe_options = merged_options(

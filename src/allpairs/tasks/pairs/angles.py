@@ -15,7 +15,7 @@ _COSINES = np.rint(UNROUNDED_COSINES).astype(np.int32)
 
 
 @inlined
-def _cosine(angle: int) -> int:
+def cosine(angle: int) -> int:
     step, rest = (angle >> _STEP_BITS) & (_STEPS - 1), angle & ((1 << _STEP_BITS) - 1)
     before, after = _COSINES[step], _COSINES[step + 1]
     return before + (((after - before) * rest) >> _STEP_BITS)
@@ -24,6 +24,6 @@ def _cosine(angle: int) -> int:
 @inlined
 def on_circle(twice_row: int, twice_column: int, radius: int, angle: int) -> tuple[int, int]:
     """The pixel nearest to centre + radius·(cos, sin). The centre comes doubled, as it may lie between pixels."""
-    row = ((twice_row + 1) << (COSINE_BITS - 1)) + radius * _cosine(angle)
-    column = ((twice_column + 1) << (COSINE_BITS - 1)) + radius * _cosine(angle - TURN // 4)
+    row = ((twice_row + 1) << (COSINE_BITS - 1)) + radius * cosine(angle)
+    column = ((twice_column + 1) << (COSINE_BITS - 1)) + radius * cosine(angle - TURN // 4)
     return row >> COSINE_BITS, column >> COSINE_BITS

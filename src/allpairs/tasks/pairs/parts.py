@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from allpairs.tasks.base import Batch, Task
+from allpairs.tasks.base import Batch, BuiltinTask, Task
 from allpairs.tasks.pairs.placing import fill_symbols
 from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
 from allpairs.tasks.pairs.task import AllPairs
 
 
 @dataclass(frozen=True)
-class Symbols(Task):
+class Symbols(BuiltinTask):
     """Name the type of one symbol, whose patch lies in the top-left corner."""
 
     size = 20

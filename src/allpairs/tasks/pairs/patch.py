@@ -30,7 +30,7 @@ PATCH = np.dtype(
 )
 
 # Row s is all ones in its first s lanes, so it crops a vector to a patch of side s. Row 0 is all zeros.
-_INSIDE = np.where(np.arange(LANES) < np.arange(MAX_PATCH + 1)[:, None], 2**32 - 1, 0).astype(np.uint32)
+INSIDE = np.where(np.arange(LANES) < np.arange(LANES + 1)[:, None], 2**32 - 1, 0).astype(np.uint32)
 
 
 @inlined
@@ -53,11 +53,11 @@ def circle(patch: Record, centre: Point, radius: int) -> None:
 @inlined
 def lit_pixels(patch: Record) -> Lanes:
     """The patch's bit mask, one lane to a row: the union of its strokes' masks, since no stroke has a black pixel."""
-    mask = load(_INSIDE, 0, 0)
+    mask = load(INSIDE, 0, 0)
     for n in range(patch.count):
         rows = load(strokes.MASKS, patch.stroke[n], MAX_PATCH - patch.top[n])
         mask = mask | rows << (patch.left[n] + MAX_RADIUS)  # a circle may start left of the patch
-    return (mask >> MAX_RADIUS) & load(_INSIDE, patch.side, 0) & ((1 << patch.side) - 1)
+    return (mask >> MAX_RADIUS) & load(INSIDE, patch.side, 0) & ((1 << patch.side) - 1)
 
 
 @inlined
@@ -67,7 +67,7 @@ def paint(patch: Record, canvas: np.ndarray, top: int, left: int) -> None:
     Each row is written as a whole vector, which may run past the patch, so the canvas needs two more rows below it.
     """
     for row in range(MAX_PATCH):
-        store(patch.cells, 0, (_SPILL + row) * ROW_STRIDE, load(_INSIDE, 0, 0))
+        store(patch.cells, 0, (_SPILL + row) * ROW_STRIDE, load(INSIDE, 0, 0))
     kept = np.uint32(2**32 - 1 if patch.adds else 0)
     for n in range(patch.count):
         stroke, corner = patch.stroke[n], np.uint64((_SPILL + patch.top[n]) * ROW_STRIDE + patch.left[n])
@@ -76,7 +76,7 @@ def paint(patch: Record, canvas: np.ndarray, top: int, left: int) -> None:
             cell = corner + strokes.CELLS[pixel]
             patch.cells[cell] = (patch.cells[cell] & kept) + strokes.INK[pixel]
             pixel += np.uint64(1)
-    inside = load(_INSIDE, patch.side, 0)
+    inside = load(INSIDE, patch.side, 0)
     for row in range(patch.side):
         grey = (load(patch.cells, 0, (_SPILL + row) * ROW_STRIDE) + (1 << (FRACTION_BITS - 1))) >> FRACTION_BITS
         merge_bytes(canvas, top + row, left, grey & inside)

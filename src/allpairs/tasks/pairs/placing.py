@@ -4,7 +4,8 @@ import numpy as np
 
 from allpairs.kernels.jit import Record, inlined, kernel
 from allpairs.kernels.rng import coin, other_than, start_scene, uniform
-from allpairs.kernels.simd import LANES, Lanes, any_bit, load, one_lane_up, store
+from allpairs.kernels.simd import LANES, Lanes, lit_lanes, load, one_lane_up, store
+from allpairs.tasks.pairs.examples import Examples, draw_example, paint_example
 from allpairs.tasks.pairs.patch import PATCH, lit_pixels, paint
 from allpairs.tasks.pairs.symbols import draw_symbol
 
@@ -23,7 +24,7 @@ def _across_words(mask: Lanes, left: int) -> tuple[int, Lanes, Lanes]:
 @inlined
 def _collides(mask: Lanes, blocked: np.ndarray, top: int, left: int) -> bool:
     word, low, high = _across_words(mask, left)
-    return any_bit(load(blocked, word, top) & low | load(blocked, word + 1, top) & high)
+    return lit_lanes(load(blocked, word, top) & low | load(blocked, word + 1, top) & high) != 0
 
 
 @inlined
@@ -51,14 +52,39 @@ def _choose_types(source: Record, types: np.ndarray, alphabet: int) -> int:
 
 
 @inlined
-def _attempt(patch: Record, blocked: np.ndarray, canvas: np.ndarray, types: np.ndarray, boxes: np.ndarray) -> bool:
+def _draw_from_pool(source: Record, types: np.ndarray, symbols: np.ndarray, pool: int) -> None:
+    """Give each of the scene's types a symbol of its own, of range(pool)."""
+    for n in range(len(types)):
+        symbols[n] = -1
+        for earlier in range(n):
+            if types[earlier] == types[n]:
+                symbols[n] = symbols[earlier]
+        while symbols[n] < 0:
+            symbols[n] = uniform(source, 0, pool - 1)
+            for earlier in range(n):
+                if symbols[earlier] == symbols[n]:
+                    symbols[n] = -1
+
+
+@inlined
+def _attempt(
+    patch: Record,
+    blocked: np.ndarray,
+    canvas: np.ndarray,
+    types: np.ndarray,
+    boxes: np.ndarray,
+    examples: Examples | None,
+) -> bool:
     """Place every symbol by rejection sampling, or give up after too many collisions."""
     canvas.fill(0)
     blocked.fill(0)
     collisions = 0
     for n in range(len(types)):
-        draw_symbol(patch, np.int64(types[n]))  # type: ignore[arg-type]
-        mask = lit_pixels(patch)
+        if examples is None:  # decided when the kernel is compiled
+            draw_symbol(patch, types[n])
+            mask = lit_pixels(patch)
+        else:
+            mask = draw_example(patch, examples, types[n])
         last = len(canvas) - patch.side - MARGIN
         while True:
             top, left = uniform(patch, MARGIN, last), uniform(patch, MARGIN, last)
@@ -68,7 +94,10 @@ def _attempt(patch: Record, blocked: np.ndarray, canvas: np.ndarray, types: np.n
             if collisions == _COLLISIONS_PER_ATTEMPT:
                 return False
         _block(mask, blocked, top, left)
-        paint(patch, canvas, top, left)
+        if examples is None:
+            paint(patch, canvas, top, left)
+        else:
+            paint_example(patch, canvas, top, left)
         boxes[n, 0], boxes[n, 1], boxes[n, 2], boxes[n, 3] = top, left, top + patch.side, left + patch.side
     return True
 
@@ -82,17 +111,25 @@ def fill_scenes(
     types: np.ndarray,
     boxes: np.ndarray,
     alphabet: int,
+    examples: Examples | None,
 ) -> int:
-    """Fill the four arrays with a scene for each index. Returns the number of attempts that this took."""
+    """Fill the four arrays with a scene for each index. Returns the number of attempts that this took.
+
+    Without `examples`, the symbols are the paper's.
+    """
     side = images.shape[1]
     patches = np.zeros(1, PATCH)
     blocked = np.empty((side // 32 + 2, side + LANES), np.uint32)
-    attempts = len(indices)
+    attempts, symbols = len(indices), np.empty(types.shape[1], np.int64)
     for scene in range(len(indices)):
         patch = patches[0]  # taken in the loop, because a record does not keep its array alive
         start_scene(patch, key, indices[scene])
         labels[scene] = _choose_types(patch, types[scene], alphabet)
-        while not _attempt(patch, blocked, images[scene], types[scene], boxes[scene]):
+        for n in range(len(symbols)):
+            symbols[n] = types[scene, n]
+        if examples is not None and examples.pooled:
+            _draw_from_pool(patch, types[scene], symbols, len(examples.starts) - 1)
+        while not _attempt(patch, blocked, images[scene], symbols, boxes[scene], examples):
             attempts += 1
     return attempts
 

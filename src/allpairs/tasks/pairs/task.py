@@ -2,16 +2,16 @@
 
 import math
 from copy import copy
-from dataclasses import dataclass
-from typing import Self
+from dataclasses import dataclass, field
+from typing import Any, Self
 
 import numpy as np
 
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.limits import MAX_PAIRS, MAX_SIDE
-from allpairs.tasks.base import Batch, Task
+from allpairs.tasks.base import Batch, BuiltinTask
+from allpairs.tasks.pairs.alphabets import PAPER, Alphabet
 from allpairs.tasks.pairs.placing import MARGIN, fill_scenes
-from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
 
 _STANDARD_SIDES = {5: 76, 8: 96, 10: 112, 13: 128, 16: 144}  # by the most pairs that each holds
 
@@ -20,26 +20,32 @@ def standard_side(pairs: int) -> int:
     return next((side for most, side in _STANDARD_SIDES.items() if pairs <= most), 16 * ((pairs + 3) // 2))
 
 
-def smallest_side(pairs: int) -> int:
-    """A fit to the side at which the most crowded alphabet needs up to a few hundred attempts for a scene."""
-    return 14 + (42 * pairs + math.isqrt(125**2 * pairs)) // 10
+def smallest_side(pairs: int, symbols: Alphabet = PAPER) -> int:
+    """A fit to the side at which the most crowded alphabet needs up to a few hundred attempts for a scene.
+
+    Symbols other than the paper's may be solid, and then need more room.
+    """
+    side = 14 + (42 * pairs + math.isqrt(125**2 * pairs)) // 10
+    return side if symbols == PAPER else min(6 * side // 5, standard_side(pairs))
 
 
 @dataclass(frozen=True)
-class AllPairs(Task):
+class AllPairs(BuiltinTask):
     pairs: int
     alphabet: int  # K: the scene's types come from the first K symbols
     size: int
+    _symbols: Alphabet = field(default=PAPER, kw_only=True)
     pairs_up = True
 
     def __post_init__(self) -> None:
-        for field, what, low, high in (
+        types = "the number of types" + ("" if self._symbols == PAPER else " for these symbols")
+        for name, what, low, high in (
             ("pairs", "the number of pairs", 1, MAX_PAIRS),
-            ("alphabet", "the number of types", 2, len(SYMBOL_NAMES)),
+            ("alphabet", types, 2, len(self._symbols.type_names)),
             ("size", "the canvas side", 1, MAX_SIDE),
         ):
-            object.__setattr__(self, field, whole_number(what, getattr(self, field), low, high))
-        if self.size < (smallest := smallest_side(self.pairs)):
+            object.__setattr__(self, name, whole_number(what, getattr(self, name), low, high))
+        if self.size < (smallest := smallest_side(self.pairs, self._symbols)):
             raise AllPairsError(
                 f"a canvas of {self.size} pixels is too small for {self.name}: "
                 f"the least is {smallest}, and the standard is {standard_side(self.pairs)}"
@@ -55,9 +61,9 @@ class AllPairs(Task):
 
     @property
     def type_names(self) -> tuple[str, ...]:
-        return SYMBOL_NAMES[: self.alphabet]
+        return self._symbols.type_names[: self.alphabet]
 
-    def with_changes(self, **fields: int | None) -> Self:
+    def with_changes(self, **fields: Any) -> Self:
         """Unlike `dataclasses.replace`, this keeps what a subclass's own `__init__` has set."""
         changed = copy(self)
         vars(changed).update(fields)
@@ -65,13 +71,15 @@ class AllPairs(Task):
         return changed
 
     def augment(self, images: np.ndarray, choice: int) -> None:
-        """Mirrors and shifts."""
+        """Shifts within the margin, and mirrors unless that could turn a b into a d."""
         shifts = 2 * MARGIN + 1
         top, left, down, across = np.unravel_index(choice % (4 * shifts**2), (shifts, shifts, 2, 2))
-        inner = slice(MARGIN, -MARGIN)
-        ink = images[:, inner, inner][:, :: 1 - 2 * down, :: 1 - 2 * across].copy()
-        images[:] = 0
-        images[:, top : top + ink.shape[1], left : left + ink.shape[2]] = ink
+        mirrored = images[:, :: 1 - 2 * down, :: 1 - 2 * across] if self._symbols.mirrors else images
+        images[:] = np.roll(mirrored, (top - MARGIN, left - MARGIN), (1, 2))
+
+    def _notes(self) -> dict[str, str]:
+        return ({} if self._symbols == PAPER else {"symbols": self._symbols.name}) | super()._notes()
 
     def _fill(self, batch: Batch, indices: np.ndarray, key: np.uint64, split: str) -> None:
-        fill_scenes(key, indices, batch.images, batch.labels, batch.types, batch.boxes, self.alphabet)
+        examples = self._symbols.examples(split)
+        fill_scenes(key, indices, batch.images, batch.labels, batch.types, batch.boxes, self.alphabet, examples)
