@@ -8,7 +8,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, python
+from conftest import ROOT, python, write_natural_sets
 
 import allpairs
 
@@ -46,6 +46,9 @@ def test_generator(benchmark, monkeypatch):
     script, task = benchmark("generator"), allpairs.task("4-4")
     monkeypatch.setattr(script, "PNG_FILES", 4)
     assert script.ours(task, 2, 8) == script.to_png(task) == 1
+    monkeypatch.setattr(script, "MANY_TYPES", 5)
+    write_natural_sets(Path("data"))
+    assert [row[-1] for row in script.variants(Path("data"))] == ["1"] * 12
 
 
 @pytest.mark.parametrize("part", ["own_data", "loaders", "exports", "inference"])
@@ -66,6 +69,10 @@ def test_interfaces(benchmark, monkeypatch, tmp_path, part):
 @pytest.mark.parametrize("part", ["generator", "sparse_product", "png", "muon"])
 def test_plumbing(benchmark, part):
     assert [row[-1] for row in benchmark("plumbing").PARTS[part]()][:1] == [1]
+
+
+def test_novel():
+    assert "the matcher: the label" in python(ROOT / "benchmarks/novel.py", 2)
 
 
 def test_training(benchmark):

@@ -32,7 +32,15 @@ def test_every_import_is_declared():
     assert set(FOR_MODELS) == listed("models.txt")
 
 
-@pytest.mark.parametrize("command", ["generate 4-4 --num 3 --dest out", "generate 4-4 --dest out.npz", "show 4-4"])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "generate 4-4 --num 3 --dest out",
+        "generate 4-4 --dest out.npz",
+        "show 4-4",
+        "show 4-4 --symbols novel --corruption blur",
+    ],
+)
 def test_commands_that_draw_scenes(tmp_path, command):
     done = run(f"from allpairs.cli import main; main({command.split()})", tmp_path)
     assert done.returncode == 0 and (tmp_path / done.stdout.split()[-1]).exists(), done.stderr

@@ -14,7 +14,7 @@ from allpairs.tasks.pairs.symbols import SYMBOL_NAMES
 
 _OUTLINE, _TRUE, _FALSE = "#ffa726", "#1b7f3b", "#b3261e"
 _GUTTER, _CAPTION = 10, 24
-_TYPES_SHOWN, _EXAMPLES_SHOWN, _FIGURES_SHOWN = 200, 6, 48
+_TYPES_SHOWN, _EXAMPLES_SHOWN, _FIGURES_SHOWN = 200, 6, 24
 
 
 def png(picture: Image.Image) -> bytes:

@@ -56,8 +56,8 @@ def _filter(images: np.ndarray, taps: np.ndarray) -> None:
 
 
 def _blur(key: np.uint64, indices: np.ndarray, images: np.ndarray, boxes: np.ndarray) -> None:
-    """The weights 1, 2, 1 in each direction."""
-    _filter(images, triangle_filter(images.shape[-1], 0, PIXEL, 2 * PIXEL))
+    """The weights 1, 4, 1 in each direction."""
+    _filter(images, triangle_filter(images.shape[-1], 0, PIXEL, 4 * PIXEL // 3))
 
 
 def _rescale(key: np.uint64, indices: np.ndarray, images: np.ndarray, boxes: np.ndarray) -> None:
