@@ -155,6 +155,17 @@ def with_clear_corner(picture):
     return picture
 
 
+def with_dust(picture):
+    picture = picture.resize((600, 600))
+    picture.putpixel((590, 580), 0)
+    return picture
+
+
+def cast_shadow():
+    shaded = np.asarray(Image.open("letters/K/0.png")) * np.linspace(0.4, 1, 60)
+    Image.fromarray(shaded.astype(np.uint8)).save("letters/K/0.png")
+
+
 SAME = {
     "white on black": ImageOps.invert,
     "in colour": lambda picture: picture.convert("RGB"),
@@ -166,6 +177,7 @@ SAME = {
 }
 SIMILAR = {
     "photo.jpg": lambda picture: picture.resize((3000, 3000), Image.Resampling.BILINEAR),
+    "scan.png": with_dust,
     "lossy.jpg": lambda picture: picture,
     "blue on cream.png": lambda picture: ImageOps.colorize(picture, "navy", "cornsilk"),
     "red on green.png": lambda picture: ImageOps.colorize(picture, "#ff0000", "#008200"),
@@ -234,6 +246,7 @@ FAULTS = {
     "are of two types": lambda: shutil.copy("letters/A/0.png", "letters/K/1.png"),
     "needs a subfolder of images for each": lambda: shutil.rmtree("letters/K"),
     "leave a margin": crop_all_tightly,
+    "uneven background": cast_shadow,
     "at most 8192": lambda: Image.new("1", (9000, 9)).save("letters/K/0.png"),
     "unknown symbols 'letters'": lambda: shutil.rmtree("letters"),
 }

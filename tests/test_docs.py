@@ -8,7 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from conftest import ROOT, write_natural_sets
+from conftest import ROOT, write_natural_sets, write_symbols
 
 import allpairs
 from allpairs.studies import launcher
@@ -32,6 +32,7 @@ def like_a_checkout(tmp_path):
     shutil.copytree(ROOT / "examples", "examples")
     Path("records").symlink_to(ROOT / "records")
     write_natural_sets(tmp_path / "data")
+    write_symbols(tmp_path / "letters")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

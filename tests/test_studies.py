@@ -111,4 +111,4 @@ def test_the_ladder_stops_at_the_first_task_that_is_not_solved(cli, in_this_proc
     assert {path.parent.name for path in Path("out").glob("*/seed-1")} == {
         f"{track}-{n}-{n}" for track in ("strict", "curriculum") for n in (2, 3)
     }
-    assert all(text in out for text in ("more pairs", "larger canvas", "Unofficial", "100% (91.19–100)"))
+    assert all(text in out for text in ("twice the pairs", "wider canvas", "clutter", "Unofficial", "100% (91.19–100)"))

@@ -11,6 +11,8 @@ from allpairs.io.images import image_paths, read_with_alpha
 from allpairs.limits import MAX_CLASSES, MAX_SYMBOL_IMAGES
 
 _LEAST_CONTRAST = 32
+_MOST_HALF_TONES = 1 / 3  # of the pixels of an image with no plain border
+_DUST_SHARE = 0.001  # of the ink
 _PLAIN_SHARE = 0.9  # of a border's pixels that have one colour, if it shows the background
 
 
@@ -38,7 +40,10 @@ def read_symbols(folder: Path, shrink: Callable[[np.ndarray], np.ndarray]) -> di
         colours, alpha = read_with_alpha(path)
         pixels = colours[alpha > 127]
         background = pixels.max(0) if True in lights else pixels.min(0)
-        found[path] = shrink(_ink(colours, alpha, background, path))
+        ink = _ink(colours, alpha, background, path)
+        if np.mean((ink > 0.2 * ink.max()) & (ink < 0.6 * ink.max())) > _MOST_HALF_TONES:
+            raise AllPairsError(f"{path} has an uneven background, as from a shadow; make it of one colour")
+        found[path] = shrink(ink)
     return {each: {path: found[path] for path in paths} for each, paths in files.items()}
 
 
@@ -82,4 +87,13 @@ def _ink(colours: np.ndarray, alpha: np.ndarray, background: np.ndarray, path: P
     ink = np.abs(colours - background.astype(np.int16)).max(2) * alpha.astype(np.int32) // 255
     if ink.max() < _LEAST_CONTRAST:
         raise AllPairsError(f"{path} is blank, or too faint to be a symbol")
-    return np.pad(ink.astype(np.uint8), 1)
+    return _without_dust(np.pad(ink.astype(np.uint8), 1))
+
+
+def _without_dust(ink: np.ndarray) -> np.ndarray:
+    """A speck that lies apart, as on a scan, would make the symbol shrink to fit both."""
+    for turned in (ink, ink[::-1], ink.T, ink.T[::-1]):
+        dots = np.count_nonzero(turned > ink.max() // 5, axis=1)
+        gaps = np.flatnonzero((dots == 0) & (dots.cumsum() <= _DUST_SHARE * dots.sum()))
+        turned[: gaps[-1]] = 0
+    return ink
