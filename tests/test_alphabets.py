@@ -128,6 +128,11 @@ def test_solid_symbols_fit_the_smallest_canvases(shape):
         allpairs.task("1-2", 32, symbols="novel")
 
 
+def test_other_symbols_get_more_room_beyond_the_papers_canvases():
+    assert [allpairs.task(f"{pairs}-4", symbols="novel").size for pairs in (4, 8, 9, 18)] == [76, 96, 128, 176]
+    assert [allpairs.task(allpairs.task("18-4", size), symbols="novel").size for size in (160, 200)] == [176, 200]
+
+
 def test_test_scenes_are_made_of_test_digits():
     """Training digits are bars, and test digits are blocks."""
     Path("mnist").mkdir()

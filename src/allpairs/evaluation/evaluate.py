@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -25,7 +25,6 @@ from allpairs.runs.resolve import task_to_score
 from allpairs.tasks import AllPairs, Batch, Task, Variant, alphabet_of
 from allpairs.tasks.described import DescribedTask
 from allpairs.tasks.pairs.alphabets import ALPHABETS
-from allpairs.tasks.pairs.task import standard_side
 from allpairs.tasks.registry import pairs_and_types
 
 Labelled = Iterable[tuple[list[Scene], Batch]]  # the batch gives the labels and types
@@ -157,9 +156,9 @@ def _noted_task(own: Task, note: NotedTask | None) -> AllPairs | None:
     if note is None:
         return own if isinstance(own, AllPairs) else None
     known = ALPHABETS | {alphabet_of(own).name: alphabet_of(own)}
-    if (numbers := pairs_and_types(note.name)) and note.variant.symbols in known:
+    if pairs_and_types(note.name) and note.variant.symbols in known:
         with suppress(AllPairsError):
-            return AllPairs(*numbers, standard_side(numbers[0]), _symbols=known[note.variant.symbols])
+            return cast(AllPairs, tasks.builtin(note.name, symbols=known[note.variant.symbols]))
     return None
 
 

@@ -15,7 +15,7 @@ from allpairs.tasks import AllPairs, Task, Variant, alphabet_of
 from allpairs.tasks.corruptions import CORRUPTIONS
 from allpairs.tasks.described import DescribedTask
 from allpairs.tasks.pairs.alphabets import PAPER, Novel
-from allpairs.tasks.pairs.task import smallest_side, standard_side
+from allpairs.tasks.pairs.task import standard_side
 
 _SCENES = 2000  # for each row, by default
 _WIDENING = 32
@@ -28,7 +28,9 @@ def _fewer_pairs(task: AllPairs) -> Task:
 
 
 def _twice_the_pairs(task: AllPairs) -> Task:
-    return task.with_changes(pairs=2 * task.pairs, size=max(standard_side(2 * task.pairs), task.size))
+    return task.with_changes(
+        pairs=2 * task.pairs, size=max(standard_side(2 * task.pairs, alphabet_of(task)), task.size)
+    )
 
 
 def _wider_canvas(task: AllPairs) -> Task:
@@ -38,8 +40,7 @@ def _wider_canvas(task: AllPairs) -> Task:
 def _unseen_symbols(task: AllPairs) -> Task:
     """The test figures of `novel`; or the paper's symbols, if those figures are the task itself."""
     symbols = PAPER if alphabet_of(task) == Novel() else Novel()
-    types, size = min(task.alphabet, len(symbols.type_names)), max(task.size, smallest_side(task.pairs, symbols))
-    return task.with_changes(_symbols=symbols, alphabet=types, size=size)
+    return task.with_changes(alphabet=min(task.alphabet, len(symbols.type_names))).with_symbols(symbols)
 
 
 def _if_n_k(change: Callable[[AllPairs], Task], task: Task) -> Task:

@@ -49,7 +49,9 @@ class Request:
         """None for a user's task."""
         if not self.builtin_task:
             return None
-        return standard_side(numbers[0]) if (numbers := pairs_and_types(self.task)) else tasks.builtin(self.task).size
+        if numbers := pairs_and_types(self.task):  # all other symbols have the same canvases, so no folder is read
+            return standard_side(numbers[0], PAPER if self.symbols == PAPER.name else Digits())
+        return tasks.builtin(self.task).size
 
     @property
     def builtin_task(self) -> bool:

@@ -107,7 +107,7 @@ def _normalised(name: str) -> str:
 def _by_name(name: str, symbols: Alphabet = PAPER) -> Task | None:
     text = _normalised(name)
     if match := _PAIRS_AND_TYPES.fullmatch(text):
-        scenes = AllPairs(int(match[2]), int(match[3]), standard_side(int(match[2])), _symbols=symbols)
+        scenes = AllPairs(int(match[2]), int(match[3]), standard_side(int(match[2]), symbols), _symbols=symbols)
         return Histogram(scenes) if match[1] else scenes
     make = {key.replace("-", ""): make for key, make in NAMED_TASKS.items()}.get(text.replace("-", ""))
     return make() if make else None
@@ -147,7 +147,7 @@ def _adjusted(task: Task, size: int | None, data_dir: str | Path | None, symbols
     if symbols is not None and (symbols != PAPER or alphabet_of(task) != PAPER):
         if not isinstance(task, AllPairs):
             raise AllPairsError(f"--symbols is for N-K tasks, not for {task.name}")
-        task = task.with_changes(_symbols=symbols, size=task.size if size is None else size)
+        task = task.with_symbols(symbols, size)
         vars(task)["named_by"] = {key: each for key, each in task.named_by.items() if key == "task"}
     if data_dir is not None:
         folder, named_by = Path(data_dir).expanduser().resolve(), task.named_by | {"data_dir": str(data_dir)}

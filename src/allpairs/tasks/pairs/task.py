@@ -14,10 +14,13 @@ from allpairs.tasks.pairs.alphabets import PAPER, Alphabet
 from allpairs.tasks.pairs.placing import MARGIN, fill_scenes
 
 _STANDARD_SIDES = {5: 76, 8: 96, 10: 112, 13: 128, 16: 144}  # by the most pairs that each holds
+_PAPERS_MOST_PAIRS = 8
 
 
-def standard_side(pairs: int) -> int:
-    return next((side for most, side in _STANDARD_SIDES.items() if pairs <= most), 16 * ((pairs + 3) // 2))
+def standard_side(pairs: int, symbols: Alphabet = PAPER) -> int:
+    """Other symbols keep the paper's own two canvases, but would crowd the larger ones."""
+    side = next((side for most, side in _STANDARD_SIDES.items() if pairs <= most), 16 * ((pairs + 3) // 2))
+    return side if symbols == PAPER or pairs <= _PAPERS_MOST_PAIRS else side + 16
 
 
 def smallest_side(pairs: int, symbols: Alphabet = PAPER) -> int:
@@ -26,7 +29,7 @@ def smallest_side(pairs: int, symbols: Alphabet = PAPER) -> int:
     Symbols other than the paper's may be solid, and then need more room.
     """
     side = 14 + (42 * pairs + math.isqrt(125**2 * pairs)) // 10
-    return side if symbols == PAPER else min(6 * side // 5, standard_side(pairs))
+    return side if symbols == PAPER else min(6 * side // 5, standard_side(pairs, symbols))
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class AllPairs(BuiltinTask):
         if self.size < (smallest := smallest_side(self.pairs, self._symbols)):
             raise AllPairsError(
                 f"a canvas of {self.size} pixels is too small for {self.name}: "
-                f"the least is {smallest}, and the standard is {standard_side(self.pairs)}"
+                f"the least is {smallest}, and the standard is {standard_side(self.pairs, self._symbols)}"
             )
 
     @property
@@ -69,6 +72,12 @@ class AllPairs(BuiltinTask):
         vars(changed).update(fields)
         changed.__post_init__()
         return changed
+
+    def with_symbols(self, symbols: Alphabet, size: int | None = None) -> Self:
+        """By default on the same canvas, or on the standard one if they need more room."""
+        fits = self.size >= smallest_side(self.pairs, symbols)
+        default = self.size if fits else standard_side(self.pairs, symbols)
+        return self.with_changes(_symbols=symbols, size=default if size is None else size)
 
     def augment(self, images: np.ndarray, choice: int) -> None:
         """Shifts within the margin, and mirrors unless that could turn a b into a d."""
