@@ -3,9 +3,10 @@
 from allpairs.models.agreement import AgreementLoss
 from allpairs.models.counting import CountingNet
 from allpairs.models.heads import CosineHead
+from allpairs.models.rule import RuleHead
 from allpairs.models.sparse import SparseTrunk
 from allpairs.models.trunks import DenseTrunk
 from allpairs.models.typenet import TypeNet
 from allpairs.training.muon import Muon
 
-__all__ = ["AgreementLoss", "CosineHead", "CountingNet", "DenseTrunk", "Muon", "SparseTrunk", "TypeNet"]
+__all__ = ["AgreementLoss", "CosineHead", "CountingNet", "DenseTrunk", "Muon", "RuleHead", "SparseTrunk", "TypeNet"]

@@ -14,7 +14,8 @@ from allpairs.quantities import rough_count
 def train(
     task: options.TaskName,
     recipe: Annotated[
-        str | None, Option(help="fast (the default), strict, typenet, paper, or plain (the default for most models).")
+        str | None,
+        Option(help="fast (the default), strict, count, typenet, paper, or plain (the default for most models)."),
     ] = None,
     model: Annotated[
         str | None, Option(help="A name such as typenet or resnet18, timm:NAME, or file.py:factory.")
@@ -29,6 +30,7 @@ def train(
     symbols: options.Symbols = None,
     corruption: options.Corruption = None,
     train_set: Annotated[str | None, Option(metavar="N", help="Train on this many distinct scenes only.")] = None,
+    labels: Annotated[str | None, Option(metavar="N", help="Only the first N training scenes have labels.")] = None,
     batch_size: options.BatchSize = None,
     lr: options.Rate = None,
     optimizer: options.Optimizer = None,
@@ -50,7 +52,8 @@ def train(
     scenes: dict[str, Any] = {"symbols": symbols, "corruption": corruption, "csv": csv, "label_column": label_column}
     chosen = allpairs.task(task, options.count(size, "--size"), data_dir, **scenes)
     settings = options.training_settings(samples, minutes, eval_samples, batch_size, lr, model_option, recipe_option)
-    settings |= {"recipe": recipe, "seed": options.index(seed, "--seed"), "train_set": train_set, "preset": preset}
+    settings |= {"recipe": recipe, "seed": options.index(seed, "--seed"), "preset": preset}
+    settings |= {"train_set": train_set, "labels": labels}
     make_request(chosen, model, **settings)  # refuses bad input before torch takes seconds to load
     settings |= {"optimizer": optimizer, "extra_loss": extra_loss, "tensorboard": tensorboard}
     with stopping_cleanly():

@@ -21,7 +21,7 @@ class TrainBatch(NamedTuple):
     """One process's share of a step's scenes."""
 
     images: Tensor  # for a loss, float (batch, channels, size, size); in a phase with a cache, the cached inputs
-    labels: Tensor  # int64 (batch,)
+    labels: Tensor  # int64 (batch,); UNLABELLED for a scene whose label the run may not see
     hints: Tensor  # without columns, unless the run is assisted by them
     rows: int  # of all processes together
 
@@ -38,7 +38,7 @@ class StepStats(NamedTuple):
     """Each has a number for every scene of the step."""
 
     losses: Tensor  # the first loss, by which hard scenes are chosen
-    correct: Tensor
+    correct: Tensor  # NaN without a label
     total_loss: Tensor  # the same for all scenes
 
 
@@ -90,7 +90,9 @@ class TrainLoader:
         if not math.isfinite(total.sum()):
             raise AllPairsError(f"the loss is not finite after {self.samples:,} samples; a lower --lr may help")
         fresh = np.concatenate([np.arange(len(plan.positions)) < plan.fresh for plan in plans])
-        self.loss, self.accuracy = (round(float(each[fresh].mean()), 5) for each in (losses, correct))
+        hits = correct[fresh & ~np.isnan(correct)]
+        self.loss = round(float(losses[fresh].mean()), 5)
+        self.accuracy = round(float(hits.mean()), 5) if len(hits) else None
         ends = np.cumsum([len(plan.positions) for plan in plans])[:-1]
         return list(plans), np.split(losses, ends), np.split(correct, ends)
 

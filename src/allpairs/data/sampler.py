@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from allpairs.data.labels import labelled_positions
 from allpairs.errors import AllPairsError, whole_number
 from allpairs.kernels.rng import stream_key
 
@@ -41,7 +42,7 @@ class Replay:
 
 
 class Plan(NamedTuple):
-    """One step's scenes, as positions in the run's sequence of fresh scenes."""
+    """One step's scenes, as positions in the run's sequence of fresh scenes. See `labels.py` for negative ones."""
 
     step: int
     stage: int
@@ -59,7 +60,9 @@ class CurriculumSampler:
         budget: int | None,
         seed: int,
         first_position: int = 0,
+        labelled_share: float = 0.0,
     ) -> None:
+        self.labelled_share = labelled_share
         self.stages, self.replay, self.batch_size, self.budget, self.seed = stages, replay, batch_size, budget, seed
         self.step, self.stage, self.position, self.samples = 0, 0, first_position, 0
         self.hard = np.empty(0, np.int64)
@@ -101,10 +104,11 @@ class CurriculumSampler:
             cost = self.budget - self.samples  # the last step takes the rest, so that no batch is tiny
             rows = cost // candidates
         replayed = self._replays(rows, progress)
-        fresh = rows - len(replayed)
-        positions = np.concatenate([self.position + candidates * np.arange(fresh), replayed])
+        labelled = labelled_positions(self.labelled_share, self.samples, rows)[: rows - len(replayed)]
+        fresh = rows - len(replayed) - len(labelled)
+        positions = np.concatenate([labelled, self.position + candidates * np.arange(fresh), replayed])
         self.step, self.position, self.samples = self.step + 1, self.position + candidates * fresh, self.samples + cost
-        return Plan(self.step, self.stage, positions, fresh, self.samples)
+        return Plan(self.step, self.stage, positions, rows - len(replayed), self.samples)
 
     def _replays(self, rows: int, progress: float) -> np.ndarray:
         if self.replay is None or progress < self.replay.start:

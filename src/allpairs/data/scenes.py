@@ -6,20 +6,22 @@ import numpy as np
 from torch import Tensor
 
 from allpairs.data.augment import training_input
+from allpairs.data.labels import TrainingSet
 from allpairs.data.sampler import Plan, Stage
 from allpairs.kernels.rng import stream_key
-from allpairs.kernels.shuffle import shuffled
 from allpairs.tasks import Batch, Task
 from allpairs.tasks.pentomino import block_hints
+
+_CELL = 8  # the trunks' stride, within which a shift changes what they compute
 
 
 @dataclass(frozen=True)
 class SceneSource:
     stages: tuple[Stage, ...]
     tasks: list[list[Task]]  # of each stage
-    seed: int
-    length: int | None  # of a fixed training set
+    training_set: TrainingSet
     hints: bool
+    augment: bool = False  # all scenes, and not only those that are replayed
     rank: int = 0
     world_size: int = 1
 
@@ -36,9 +38,12 @@ class SceneSource:
                 rows = np.flatnonzero(positions // stage.candidates % len(tasks) == turn)
                 part = self._easiest(task, stage, positions[rows])
                 images[rows], labels[rows] = part.images, part.labels
-        if plan.fresh < len(plan.positions):
-            replays = images[len(range(self.rank, plan.fresh, self.world_size)) :]
-            tasks[0].augment(replays, int(stream_key("vary", self.seed, plan.step)))
+        first, choice = 0 if self.augment else plan.fresh, int(stream_key("vary", self.training_set.seed, plan.step))
+        if first < len(plan.positions):
+            tasks[0].augment(images[len(range(self.rank, first, self.world_size)) :], choice)
+        if self.augment:
+            top, left = choice >> 40 & _CELL - 1, choice >> 48 & _CELL - 1
+            images = np.pad(images, (*[(0, 0)] * (images.ndim - 2), (top, _CELL - top), (left, _CELL - left)))
         return images, labels, block_hints(batch) if self.hints else np.empty((len(labels), 0), np.int64)
 
     def to_input(self, images: Tensor) -> Tensor:
@@ -46,7 +51,9 @@ class SceneSource:
 
     def _easiest(self, task: Task, stage: Stage, positions: np.ndarray) -> Batch:
         positions = (positions[:, None] + np.arange(stage.candidates)).ravel()
-        batch = task.take(shuffled(positions, self.length, self.seed), self.seed, threads=1)
+        indices = self.training_set.indices(positions)
+        batch = task.take(indices, self.training_set.seed, threads=1)
+        self.training_set.hide_labels(batch.labels, indices)
         if stage.candidates == 1:
             return batch
         if stage.easiest_by == "types":

@@ -22,6 +22,7 @@ from allpairs.files import replacing
 from allpairs.models.counting import CountingNet
 from allpairs.models.heads import CosineHead
 from allpairs.models.output import with_features
+from allpairs.models.rule import RuleHead
 from allpairs.models.typenet import TypeNet
 from allpairs.models.wrappers import uncompiled
 from allpairs.runs.folder import WEIGHTS, RunFolder
@@ -71,8 +72,10 @@ class _WithEvidence(nn.Module):
         sums = [each for each in outputs if isinstance(each, Tensor) and each.shape[:-1] == (len(images),)]
         head, fractions = self.model.head, torch.zeros_like(logits[:, 0])
         if isinstance(head, CosineHead) and counts is not None and counts.shape[:-1] == (len(images),):
-            scaled = head.scaled(counts)
+            scaled = head.counts(counts)
             fractions = (scaled - scaled.round()).square() @ head.votes.std(0)
+        elif isinstance(head, RuleHead) and counts is not None:
+            fractions = (head.unmixed(counts) - head.unmixed(counts).round()).square().sum(1)
         return torch.cat([logits, *sums, fractions[:, None]], 1)
 
 

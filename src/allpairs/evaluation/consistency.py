@@ -19,7 +19,7 @@ from allpairs.tasks import Task
 
 Points = list[dict[str, Any]]
 # A preset may be tuned after a run was made, but whether these are on at all is what its name promises.
-_INGREDIENTS = ("stages", "agreement_until", "replay_share", "hints", "trains", "cache")
+_INGREDIENTS = ("stages", "agreement_until", "replay_share", "hints", "trains", "cache", "unmix")
 
 
 def differences(stated: Mapping[str, Any], found: Mapping[str, Any], source: str = "") -> Iterator[str]:
@@ -59,7 +59,7 @@ def _compared(config: Config, today: Config) -> tuple[list[str], list[str]]:
         if (has := stored.get(key)) != (asked := wanted.get(key)):
             name = key.rpartition(".")[2]
             label = key.removeprefix("1.")
-            if key in named or name == "optimizer" or (name in _INGREDIENTS and bool(has) != bool(asked)):
+            if key in named or name in ("optimizer", "loss") or (name in _INGREDIENTS and bool(has) != bool(asked)):
                 values = "" if name == "stages" else f" ({has!r}, not {asked!r})"
                 wrong.append(f"the recipe's {label} is not what the request for {request.recipe} gives{values}")
             else:
@@ -110,7 +110,7 @@ def curve_against_itself(config: Config, task: Task, points: Points) -> Iterator
 
 def curve_against_grid(config: Config, points: Points) -> Iterator[str]:
     """A point is taken at the first step that reaches the grid, and at the end."""
-    late = max(_largest_step(phase) + phase.cached_scenes for phase in config.recipe.phases)
+    late = max(_largest_step(phase) + phase.preparing_samples for phase in config.recipe.phases)
     late *= len(config.recipe.phases)
     for before, point in zip([0, *(each["samples"] for each in points)], points, strict=False):
         due = next_point(before)

@@ -11,7 +11,7 @@ from torch import nn
 from allpairs.errors import AllPairsError
 from allpairs.models.baselines import RelationalNetwork, convnet
 from allpairs.models.compact import CompactNet
-from allpairs.models.counting import fast
+from allpairs.models.counting import counter, fast
 from allpairs.models.dense import TwoStage, dense, earlier_dense
 from allpairs.models.timm_models import small_vit, timm_model
 from allpairs.models.typenet import NATURAL_SPATIAL, TypeNet
@@ -24,6 +24,7 @@ Factory = Callable[..., nn.Module]
 
 MODELS: dict[str, Factory] = {
     "fast": fast,
+    "counter": counter,
     "compact": CompactNet,
     "typenet": TypeNet,
     "typenet-small": partial(TypeNet, width=16, types=32),

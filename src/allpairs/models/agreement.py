@@ -16,6 +16,7 @@ from allpairs.models.counting import CountingNet
 
 _PROJECTED = 24
 _COUNT_SPREAD = (1.0, 2.5)
+_NEAR = 3  # cells; nearer ones may see the same symbol
 
 
 class AgreementLoss(nn.Module):
@@ -38,9 +39,9 @@ class AgreementLoss(nn.Module):
         counts: Tensor | None = None,
         gather: Callable[[Tensor], Tensor] = lambda rows: rows,
     ) -> Tensor:
-        """`counts` saves a pass if `model.counts(images)` is at hand. `gather` joins the rows of all processes."""
-        counts = model.counts(images) if counts is None else counts
-        part_features, part_counts = model.trunk(_two_parts(images, self.gap))
+        """`counts` saves a pass if the head's input is at hand. `gather` joins the rows of all processes."""
+        counts = model.trunk(images)[1] if counts is None else counts
+        part_features, part_counts = model.trunk(two_parts(images, self.gap))
         with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
             projected = gather(self.projection(part_features).unflatten(0, (-1, 2)))
             part_counts, counts = gather(part_counts.unflatten(0, (-1, 2))), gather(counts)
@@ -51,7 +52,22 @@ class AgreementLoss(nn.Module):
             return excess.square().mean() - free / 2 - sparse
 
 
-def _two_parts(images: Tensor, gap: int) -> Tensor:
+def distant_agreement(cells: Tensor) -> Tensor:
+    """Minus the sum of canonical correlations between distant cells, for maps (batch, rows, columns, channels).
+
+    It uses more pairs of symbols than two parts do, and cuts none, so it needs about half as many scenes.
+    """
+    cells = cells - cells.mean(0)
+    cells = cells * (cells.square().mean((0, 1, 2)) + 1e-12).rsqrt()
+    rows, columns = (torch.arange(side, device=cells.device) for side in cells.shape[1:3])
+    down, across = (((each[:, None] - each).abs() <= _NEAR).to(cells.dtype) for each in (rows, columns))
+    far = cells.sum((1, 2), keepdim=True) - across @ (down @ cells.flatten(2)).view_as(cells)
+    cells, far = cells.flatten(0, 2), far.flatten(0, 2)
+    covariance = cells.T @ cells / len(cells) + 0.02 * torch.eye(cells.shape[1], device=cells.device)
+    return -(_inverse(covariance, 0.02) * (cells.T @ far)).sum() / len(cells)
+
+
+def two_parts(images: Tensor, gap: int) -> Tensor:
     """Each image's left and then its right part, as a batch of twice the length."""
     width = max((images.shape[-1] - gap) // 8 * 4, 8)
     return torch.stack([images[..., :width], images[..., -width:]], 1).flatten(0, 1)

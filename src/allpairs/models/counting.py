@@ -8,7 +8,8 @@ import torch
 from torch import Tensor, nn
 
 from allpairs.models.heads import CosineHead
-from allpairs.models.optional import threads_lent_to
+from allpairs.models.optional import optional_method, threads_lent_to
+from allpairs.models.rule import RuleHead
 from allpairs.models.sparse import SparseTrunk
 from allpairs.models.trunks import DenseTrunk
 
@@ -28,6 +29,7 @@ class CountingNet(nn.Module):
     """
 
     any_size = True
+    returns_cells = False  # in training, after the logits
 
     def __init__(self, trunk: nn.Module | None = None, head: nn.Module | None = None) -> None:
         super().__init__()
@@ -35,11 +37,22 @@ class CountingNet(nn.Module):
         self.trunk: Any = SparseTrunk() if trunk is None else trunk
 
     def counts(self, images: Tensor) -> Tensor:
-        """(batch, types)"""
-        return self.trunk(images)[1]
+        """(batch, types), as the head reads them: near whole numbers in a trained model."""
+        return self._as_read(self.trunk(images)[1])
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.counts(images))
+    def count_maps(self, images: Tensor) -> Tensor:
+        """(batch, types, rows, columns): what each cell adds to `counts`."""
+        return self._as_read(self.trunk.cells(images)).movedim(-1, 1)
+
+    def _as_read(self, sums: Tensor) -> Tensor:
+        read = optional_method(self.head, "counts")
+        return read(sums) if read else sums
+
+    def forward(self, images: Tensor) -> Any:
+        if self.training and self.returns_cells:
+            cells = self.trunk.cells(images)
+            return self.head(cells.sum((1, 2))), cells
+        return self.head(self.trunk(images)[1])
 
     @property
     def type_maps(self) -> Any:
@@ -63,3 +76,10 @@ def fast(
 ) -> CountingNet:
     trunk = (SparseTrunk if sparse else DenseTrunk)(channels, types=types, **layout)
     return CountingNet(trunk, CosineHead(types, classes, unmixed))
+
+
+def counter(
+    channels: int, size: int, classes: int, sparse: bool = True, types: int = 64, most_types: int = 12, **layout: Any
+) -> CountingNet:
+    trunk = (SparseTrunk if sparse else DenseTrunk)(channels, types=types, **layout)
+    return CountingNet(trunk, RuleHead(types, classes, most_types))

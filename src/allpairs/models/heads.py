@@ -1,4 +1,4 @@
-"""The head of the counting model."""
+"""A head for the counting model that reads parity."""
 
 import math
 
@@ -25,11 +25,11 @@ class CosineHead(nn.Module):
 
     def _unmixed(self, counts: Tensor) -> Tensor:
         # Not a matrix product, which mixed precision would round.
-        return counts if self.unmixing is None else (counts[:, None] * self.unmixing).sum(-1)
+        return counts if self.unmixing is None else (counts[..., None, :] * self.unmixing).sum(-1)
 
-    def scaled(self, counts: Tensor) -> Tensor:
+    def counts(self, sums: Tensor) -> Tensor:
         """The counts as the cosines read them: near whole numbers in a trained model."""
-        return self._unmixed(counts) * self.log_scale.exp()
+        return self._unmixed(sums) * self.log_scale.exp()
 
     def forward(self, counts: Tensor) -> Tensor:
         waves = torch.cos(math.pi * self._unmixed(counts) * self.log_scale.exp())

@@ -92,5 +92,10 @@ class DenseTrunk(nn.Module):
         blank = features.shape[1] * features.shape[2] * self.types.bias.to(features.dtype).relu().float()
         return pooled, _COUNT_GAIN * (sums - blank)
 
+    def cells(self, images: Tensor) -> Tensor:
+        """(batch, rows, columns, types): what each cell of 8 pixels adds to the counts."""
+        types = self.types(self._features(images)).relu()
+        return _COUNT_GAIN * (types.float() - self.types.bias.to(types.dtype).relu().float())
+
     def type_maps(self, images: Tensor) -> Tensor:
         return self.types(self._features(images)).relu().movedim(-1, 1)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from allpairs import tasks
+from allpairs.data.labels import TrainingSet
 from allpairs.data.sampler import Stage
 from allpairs.errors import AllPairsError
 from allpairs.files import safe_name
@@ -39,6 +40,7 @@ class Request:
     code: dict[str, str] = field(default_factory=dict)  # digests of the user's task, data, model, optimizer, extra_loss
     symbols: str = PAPER.name  # for a folder, with a hash of its symbols
     corruption: str | None = None
+    labels: int | None = None  # how many training scenes have one, if not all
 
     @property
     def variant(self) -> tasks.Variant:
@@ -64,14 +66,16 @@ class Request:
     def folder_name(self, attempt: int = 0) -> str:
         """Each further `attempt` gives another name, for a run whose code differs in a way that its digests miss."""
         budget = [
+            *([f"{exact_count(self.labels)}-labels"] if self.labels else []),
             *([exact_count(self.samples)] if self.samples else []),
             *([f"{self.minutes:g}min"] if self.minutes else []),
         ]
         size, variant = self.standard_size or self.size, self.variant.notes()
         usual = Request(self.task, size, self.model, self.recipe, self.seed, self.samples, self.minutes)
-        usual = replace(usual, symbols=self.symbols, corruption=self.corruption)
-        # A standard variant is left out, so that runs from before there were others keep their names.
-        values = {key: value for key, value in asdict(self).items() if key not in tasks.Variant._fields} | variant
+        usual = replace(usual, symbols=self.symbols, corruption=self.corruption, labels=self.labels)
+        # Unused settings are left out, so that runs from before they existed keep their names.
+        unused = (*tasks.Variant._fields, *["labels"] * (self.labels is None))
+        values = {key: value for key, value in asdict(self).items() if key not in unused} | variant
         text = json.dumps(values, sort_keys=True) + "+" * attempt
         rest = [] if self == usual else [hashlib.sha256(text.encode()).hexdigest()[:8]]
         names = dict.fromkeys([self.task[:60], *(each[:15] for each in variant.values()), self.model[:60], self.recipe])
@@ -158,6 +162,9 @@ class Config:
         symbols = self.alphabet
         return [[stage_task(own, name, stage.size or own.size, symbols) for name in stage.tasks] for stage in stages]
 
+    def training_set(self, task: tasks.Task) -> TrainingSet:
+        return TrainingSet(self.request.seed, self.request.train_set or task.length("train"), self.request.labels)
+
     def held_out_length(self, task: tasks.Task, split: str) -> int:
         wanted = self.request.eval_samples or task.official_length(split)
         return min(wanted, task.length(split) or wanted)
@@ -204,6 +211,7 @@ class Config:
                 "samples": request.samples and exact_count(request.samples),
                 "minutes": request.minutes,
                 "train_set": request.train_set and exact_count(request.train_set),
+                "labels": request.labels and exact_count(request.labels),
                 "eval_samples": request.eval_samples,
                 "preset": self.preset,
                 "seed": request.seed,

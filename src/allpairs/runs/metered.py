@@ -10,10 +10,10 @@ from weakref import WeakValueDictionary, finalize
 import numpy as np
 
 from allpairs import tasks
+from allpairs.data.labels import Drawn, labelled_positions
 from allpairs.errors import AllPairsError
 from allpairs.hardware import processor_name
 from allpairs.kernels.floats import as_floats
-from allpairs.kernels.shuffle import shuffled
 from allpairs.quantities import parse_count
 from allpairs.runs.clock import Clock
 from allpairs.runs.config import Config
@@ -30,6 +30,9 @@ class MeteredRun:
 
     `predict` maps such images to scores (batch, classes), whose largest is the answer. It is called between batches,
     off the clock. `finish` scores the test set, and writes a run folder that is marked self-reported.
+
+    With `labels`, only that many scenes have a label, and the others have -100. Each batch starts with labelled scenes:
+    half of it, or its `labelled_share`.
     """
 
     def __init__(
@@ -44,6 +47,8 @@ class MeteredRun:
         out: str | Path | None = None,
         size: int | None = None,
         eval_samples: Count = None,
+        labels: Count = None,
+        labelled_share: float | None = None,
         parameters: int | None = None,
         device: str | None = None,
         data_dir: str | Path | None = None,
@@ -53,9 +58,15 @@ class MeteredRun:
         self.task = tasks.task(task, size, data_dir, symbols=symbols, corruption=corruption)
         self._predict, self.drawn = predict, 0
         request = replace(
-            make_request(self.task, name, "plain", seed, samples, eval_samples=eval_samples), recipe="own"
+            make_request(self.task, name, "plain", seed, samples, eval_samples=eval_samples, labels=labels),
+            recipe="own",
         )
-        self._phase = Phase(parse_count(samples), parse_count(batch_size, "the batch size"))
+        self._phase = Phase(
+            parse_count(samples), parse_count(batch_size, "the batch size"), labelled_share=labelled_share
+        )
+        if labelled_share is not None and labels is None:
+            raise AllPairsError("labelled_share has no effect without labels")
+        self._share, self._seen = self._phase.share_of_labelled(extra_loss=True) if labels else 0.0, Drawn()
         config = Config(request, self.task.version, "own", Recipe.of(self._phase), {}, True, recipe_name="own")
         self._config, folder = with_task_described(config, self.task), RunFolder.of(request, out)
         if (stored := folder.stored_config(request)) and folder.result():
@@ -74,17 +85,25 @@ class MeteredRun:
         folder.start_over(self._config)
 
     def __iter__(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        seed, length = self._config.request.seed, self.task.length("train")
+        scenes = self._config.training_set(self.task)
         self._clock.start()
         while self.drawn < self._phase.samples:
             self._check_open()
             if self.drawn >= next_point(self._recorder.validated_at):
                 with self._clock.paused():
-                    self._recorder.validate(self._logits, self.drawn, self._clock.seconds, stage=0)
-            positions = np.arange(self.drawn, min(self.drawn + self._phase.batch_size, self._phase.samples))
-            batch = self.task.take(shuffled(positions, length, seed), seed)
+                    self._validate(last=False)
+            rows = min(self._phase.batch_size, self._phase.samples - self.drawn)
+            labelled = labelled_positions(self._share, self.drawn, rows)
+            positions = np.concatenate([labelled, self._seen.fresh + np.arange(rows - len(labelled))])
+            indices, self._seen = scenes.indices(positions), self._seen.after(positions)
+            batch = self.task.take(indices, scenes.seed)
+            scenes.hide_labels(batch.labels, indices)
             self.drawn += len(batch)
             yield as_floats(batch.images), batch.labels
+
+    def _validate(self, last: bool) -> None:
+        scenes = self._config.training_set(self.task).distinct(self._seen)
+        self._recorder.validate(self._logits, self.drawn, self._clock.seconds, last, stage=0, scenes=scenes)
 
     def _logits(self, images: np.ndarray) -> np.ndarray:
         scores, wanted = np.asarray(self._predict(as_floats(images)), np.float64), (len(images), self.task.classes)
@@ -100,7 +119,7 @@ class MeteredRun:
         if self._result is None:
             self._check_open()
             self._clock.stop()
-            self._recorder.validate(self._logits, self.drawn, self._clock.seconds, last=True, stage=0)
+            self._validate(last=True)
             self._result = Result(
                 self._recorder.conclude(self._logits, **self._notes), folder=self._recorder.folder.path
             )

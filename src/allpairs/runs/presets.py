@@ -155,9 +155,37 @@ def typenet(task: Task, large: bool) -> Preset:
     return Preset(Recipe.of(types, head, replace(_FINE_TUNING, samples=20_000 * task.alphabet)), "typenet-small")
 
 
+_AGREEMENT = replace(
+    _MUON,
+    batch_size=250,
+    lr=0.015,
+    vector_lr=1.5e-3,
+    weight_decay=0.02,
+    decay=0.5,
+    loss="distant-agreement",
+    augment=True,
+)
+_PERIODS = replace(_AGREEMENT, lr=0.01, weight_decay=0.05, loss="periodicity", unmix=20_000, trains=("trunk",))
+_UNITS = replace(_PERIODS, lr=0.008, decay=0.8, concentration=8, replay_from=0.05, replay_share=0.4)
+_RULE = Phase(300_000, 200, "adam", lr=0.05, decay=0.7, l1=0.002, trains=("head.rule",), cache=10_000)
+
+
+def count(task: Task, large: bool) -> Preset:
+    """Find the types and their counts without labels, and then learn the rule on those counts."""
+    like = task if isinstance(task, AllPairs) else _SIZED_LIKE
+    effort = max(round(like.alphabet / 4), 1)
+    phases = [
+        replace(each, samples=samples * effort)
+        for each, samples in ((_AGREEMENT, 400_000), (_PERIODS, 240_000), (_UNITS, 600_000))
+    ]
+    options = _sparse_model(like) | {"sparse": not large, "most_types": 12 if like.alphabet <= _PAPERS_LARGEST else 24}
+    return Preset(Recipe.of(*phases, _RULE), "counter", options)
+
+
 RECIPES: dict[str, Callable[[Task, bool], Preset]] = {
     "fast": fast,
     "strict": strict,
+    "count": count,
     "typenet": typenet,
     "paper": paper,
     "plain": plain,
@@ -165,4 +193,4 @@ RECIPES: dict[str, Callable[[Task, bool], Preset]] = {
     "quick-curriculum": quick_curriculum,
 }
 # The recipe that a model gets when none is named. Any other model gets `plain`.
-DEFAULT_RECIPES = {"fast": "fast", "typenet-small": "typenet"}
+DEFAULT_RECIPES = {"fast": "fast", "counter": "count", "typenet-small": "typenet"}

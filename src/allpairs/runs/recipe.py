@@ -11,6 +11,7 @@ from allpairs.errors import AllPairsError, whole_number
 from allpairs.limits import MAX_BATCH_SIZE, MAX_COUNT
 
 OPTIMIZERS = ("adam", "adamw", "adadelta", "muon")
+LOSSES = ("cross-entropy", "distant-agreement", "periodicity")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,12 @@ class Phase:
     trains: tuple[str, ...] = ()  # the names of submodules, with all else frozen; none: the whole model
     reset: bool = False  # what it trains starts from fresh weights
     cache: int = 0  # the one submodule that it trains gets its inputs from a cache of this many scenes
+    loss: str = "cross-entropy"  # the others need no labels, and are for the model `counter`
+    concentration: int = 2  # the periodicity loss's, at most
+    unmix: int = 0  # before the first step, the model's counts are fitted on this many scenes
+    l1: float = 0.0  # a penalty on the weights that it trains
+    augment: bool = False  # shift every batch, and mirror it where the task allows
+    labelled_share: float | None = None  # of each batch, with few labels; `share_of_labelled` has the default
 
     def __post_init__(self) -> None:
         whole_number("the number of samples", self.samples, 2, MAX_COUNT)
@@ -47,11 +54,16 @@ class Phase:
         whole_number("warmup_steps", self.warmup_steps, 0, MAX_COUNT)
         whole_number("agreement_gap", self.agreement_gap, 0, 1000)
         whole_number("cache", self.cache, 0, MAX_COUNT)
+        whole_number("unmix", self.unmix, 0, MAX_COUNT)
+        whole_number("concentration", self.concentration, 1, 1000)
+        if self.loss not in LOSSES:
+            raise AllPairsError(f"the loss must be one of {', '.join(LOSSES)}, not {self.loss!r}")
         if self.optimizer not in OPTIMIZERS:
             raise AllPairsError(f"the optimizer must be one of {', '.join(OPTIMIZERS)}, not {self.optimizer!r}")
         for field in fields(self):
             value, most = getattr(self, field.name), math.inf if field.name.endswith(("lr", "weight_decay")) else 1
-            if field.type is float and not (isinstance(value, int | float) and 0 <= value <= most and value < math.inf):
+            is_number = field.type is float or (field.type == float | None and value is not None)
+            if is_number and not (isinstance(value, int | float) and 0 <= value <= most and value < math.inf):
                 raise AllPairsError(f"{field.name} must be a number from 0 to {most}, not {value!r}")
             if field.type is bool and not isinstance(value, bool):
                 raise AllPairsError(f"{field.name} must be true or false, not {value!r}")
@@ -65,6 +77,8 @@ class Phase:
             raise AllPairsError(f"trains must name submodules, such as head, not {list(self.trains)}")
         if self.cache and (len(self.trains) != 1 or len(self.stages) > 1 or self.agreement_until or self.hints):
             raise AllPairsError("a phase with a cache trains one submodule, in one stage, with no agreement or hints")
+        if self.cache and (self.unmix or self.augment or self.loss != "cross-entropy"):
+            raise AllPairsError("a phase with a cache trains on labels, and cannot unmix or augment")
         if self.cache and min(self.cache, self.samples // 2) < 2:
             raise AllPairsError("a phase with a cache needs at least 2 scenes in it, and 4 samples")
         if self.cache and any(stage.candidates > 1 for stage in self.stages):
@@ -91,6 +105,7 @@ class Phase:
             ("the muon optimizer", phase.optimizer == "muon", ("vector_lr", "momentum")),
             ("a replay_share above 0", phase.replay_share, ("replay_from", "replay_hardest")),
             ("an agreement_until above 0", phase.agreement_until, ("agreement_gap",)),
+            ("the periodicity loss", phase.loss == "periodicity", ("concentration",)),
         ):
             if not met and (idle := options.keys() & names):
                 raise AllPairsError(f"{min(idle)} has no effect without {needs}")
@@ -104,6 +119,22 @@ class Phase:
     def cached_scenes(self) -> int:
         """Filling the cache counts as samples, and takes at most half of them."""
         return min(self.cache, self.samples // 2)
+
+    @property
+    def unmixed_scenes(self) -> int:
+        """Each is seen whole and in parts, and so counts as two samples. They take at most half of the phase's."""
+        return scenes if (scenes := min(self.unmix, self.samples // 4)) > 1 else 0
+
+    @property
+    def preparing_samples(self) -> int:
+        """The most that are spent before the first step."""
+        return self.cached_scenes + 2 * self.unmixed_scenes
+
+    def share_of_labelled(self, extra_loss: bool) -> float:
+        """With few labels, a batch holds those scenes that some loss can learn from."""
+        if self.labelled_share is not None:
+            return self.labelled_share
+        return 0.0 if self.loss != "cross-entropy" else 0.5 if extra_loss or self.agreement_until else 1.0
 
     def lr_multiplier(self, step: int, progress: float) -> float:
         return min(1, step / max(self.warmup_steps, 1), max(1 - progress, 0) / self.decay if self.decay else 1)

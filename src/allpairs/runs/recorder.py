@@ -103,6 +103,8 @@ def outcome(config: Config, task: Task, points: list[dict[str, Any]], tested: Sc
         "self_reported": config.self_reported,
         "trained_on": list(dict.fromkeys(name for stage in stages_fed for name in stage.tasks)),
     }
+    if "scenes" in end:  # format version 1 did not count them
+        result |= {"scenes": end["scenes"], "labels": min(end["scenes"], request.labels or end["scenes"])}
     for level in LEVELS:
         point = first_lasting(points, level)
         result |= {f"{unit}_to_{level}": point and point[unit] for unit in ("samples", "seconds")}

@@ -45,12 +45,12 @@ def make_request(
     model_options: dict[str, Any] | None = None,
     recipe_options: dict[str, Any] | None = None,
     code: Iterable[str] = (),
+    labels: Count = None,
 ) -> Request:
     """`code` lists the parts that the user brings. Their digests are left blank."""
     digests, recipe_options = dict.fromkeys(code, ""), _as_stored(recipe_options or {})
     if recipe is None:
-        recipe = "plain" if "model" in digests else DEFAULT_RECIPES.get(model or "fast", "plain")
-        recipe = "strict" if recipe in ("fast", "typenet") and train_set is not None else recipe
+        recipe = "plain" if "model" in digests else _default_recipe(task, model, train_set, labels)
     if recipe not in RECIPES:
         raise AllPairsError(f"the recipe must be one of {', '.join(RECIPES)}, not {recipe!r}")
     if preset not in (None, *PRESETS):
@@ -61,6 +61,8 @@ def make_request(
         eval_samples = parse_count(eval_samples, "the number of evaluation samples", high=MAX_SCENES)
     if train_set is not None:
         train_set = parse_count(train_set, "the size of the training set", 2, task.length("train") or MAX_COUNT)
+    if labels is not None:
+        labels = parse_count(labels, "the number of labels", 2, train_set or task.length("train") or MAX_COUNT)
     if not is_builtin(task):
         digests |= {"data": task.digest} if type(task) is FileTask else {"task": _task_digest(task)}
     return Request(
@@ -77,8 +79,16 @@ def make_request(
         _as_stored(model_options or {}),
         recipe_options,
         digests,
+        labels=labels,
         **Variant.of(task).notes(),
     )
+
+
+def _default_recipe(task: Task, model: str | None, train_set: Count, labels: Count) -> str:
+    if model is None and labels is not None and task.is_drawing:
+        return "count"
+    recipe = DEFAULT_RECIPES.get(model or "fast", "plain")
+    return "strict" if recipe in ("fast", "typenet") and (train_set, labels) != (None, None) else recipe
 
 
 def merged_options(options: dict[str, Any] | None, **named: Any) -> dict[str, Any]:
@@ -119,6 +129,8 @@ def configure(request: Request, task: Task, default_preset: str) -> Config:
         raise AllPairsError("samples is given twice, by itself and as a recipe option")
     if "optimizer" in request.code and (idle := _OPTIMIZER_OPTIONS & request.recipe_options.keys()):
         raise AllPairsError(f"an optimizer of your own has its own settings; leave out {min(idle)}")
+    if not request.labels and any(key.endswith("labelled_share") for key in request.recipe_options):
+        raise AllPairsError("labelled_share has no effect without --labels")
     preset_name = request.preset or default_preset
     preset = RECIPES[request.recipe](task, preset_name == "gpu")
     recipe = _with_room(preset.recipe, task).with_options(
@@ -132,7 +144,7 @@ def configure(request: Request, task: Task, default_preset: str) -> Config:
         config = _without_agreement(config)
     for phase in recipe.phases:
         _check_stages(config, phase, task)
-    return config if "model" in request.code else fitted_to_model(config, counts=request.model == "fast")
+    return config if "model" in request.code else fitted_to_model(config, counts=request.model in ("fast", "counter"))
 
 
 def _with_room(recipe: Recipe, task: Task) -> Recipe:
@@ -186,6 +198,10 @@ def _check_stages(config: Config, phase: Phase, task: Task) -> None:
         raise AllPairsError(
             "a fixed training set is of one task, so it cannot follow a curriculum; use --recipe strict"
         )
+    if config.request.labels and (any(each is not task for each in fed) or any(s.candidates > 1 for s in stages)):
+        raise AllPairsError("few labels are those of the task's first scenes, so they cannot follow a curriculum")
+    if config.request.labels and (phase.hints or (phase.cache and phase.share_of_labelled(False) < 1)):
+        raise AllPairsError("with few labels a phase cannot have hints, and a cache holds labelled scenes only")
     if stages[-1].gate is not None:
         raise AllPairsError("the last stage cannot have a gate")
     most_candidates = max(stage.candidates for stage in stages)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from numbers import Real
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,8 +11,9 @@ from torch.nn import functional
 
 from allpairs.data.loader import TrainBatch
 from allpairs.errors import AllPairsError
-from allpairs.models.agreement import AgreementLoss
+from allpairs.models.agreement import AgreementLoss, distant_agreement
 from allpairs.models.output import Output
+from allpairs.models.periodicity import PeriodicityLoss, drift
 from allpairs.training.distributed import Distributed
 
 LossFunction = Callable[[nn.Module, Tensor, Tensor, Tensor], Tensor]  # (model, images, labels, logits)
@@ -20,8 +22,8 @@ LossFunction = Callable[[nn.Module, Tensor, Tensor, Tensor], Tensor]  # (model, 
 class Loss(nn.Module):
     """A term of the training loss. Its parameters are trained, and checkpointed, with the model's.
 
-    `batch` has `images` and `labels`. `output` has `logits`, `features` (the input of the model's `head`, or else of
-    its last linear layer) and `returned` (all that the model gave).
+    `batch` has `images` and `labels`, which are -100 for scenes without one. `output` has `logits`, `features` (the
+    input of the model's `head`, or else of its last linear layer) and `returned` (all that the model gave).
     """
 
     uses_features = True
@@ -60,6 +62,52 @@ class Agreement(Loss):
 
     def forward(self, model: nn.Module, batch: TrainBatch, output: Output) -> Tensor:
         return self.loss(model, batch.images, output.features, partial(self.distributed.all_gather, rows=batch.rows))
+
+
+class DistantAgreement(Loss):
+    """Trains the trunk and the head's linear map so that distant cells of a scene agree."""
+
+    uses_features = False
+
+    def __init__(self, distributed: Distributed) -> None:
+        super().__init__()
+        self.distributed = distributed
+
+    def forward(self, model: Any, batch: TrainBatch, output: Output) -> Tensor:
+        cells = self.distributed.all_gather(model.head.unmixed(output.returned[1]), batch.rows)
+        with torch.autocast("cuda" if cells.is_cuda else "cpu", enabled=False):
+            return _for_each_scene(distant_agreement(cells), batch, self.distributed)
+
+
+class Periodicity(Loss):
+    def __init__(self, types: int, classes: int, concentration: float, distributed: Distributed) -> None:
+        super().__init__()
+        self.loss, self.distributed = PeriodicityLoss(types, classes, concentration), distributed
+
+    def forward(self, model: Any, batch: TrainBatch, output: Output) -> Tensor:
+        counts = model.head.unmixed(output.features)
+        held = drift(model.head, self.distributed.all_gather(counts, batch.rows))
+        return self.loss(model.head, counts, batch.labels) + _for_each_scene(held, batch, self.distributed)
+
+
+def _for_each_scene(value: Tensor, batch: TrainBatch, distributed: Distributed) -> Tensor:
+    """A loss of the whole batch, with the gradient that it would have as a scalar however the rows are shared out."""
+    weight = batch.rows / (distributed.world_size * len(batch.labels))
+    return (value.detach() + weight * (value - value.detach())).expand(len(batch.labels))
+
+
+class L1Penalty(Loss):
+    """On the weights that are being trained, and not the biases."""
+
+    uses_features = False
+
+    def __init__(self, strength: float) -> None:
+        super().__init__()
+        self.strength = strength
+
+    def forward(self, model: nn.Module, batch: TrainBatch, output: Output) -> Tensor:
+        weights = (each for each in model.parameters() if each.requires_grad and each.ndim > 1)
+        return self.strength * sum((each.abs().sum() for each in weights), output.logits.new_zeros(()))
 
 
 class Hints(Loss):

@@ -11,6 +11,7 @@ import torch
 from torch import nn
 
 from allpairs.data.augment import training_input
+from allpairs.data.labels import Drawn
 from allpairs.data.loader import TrainLoader
 from allpairs.evaluation.calibration import calibrate_run
 from allpairs.evaluation.inference import evaluating, predictor
@@ -55,12 +56,13 @@ class Monitor:
         self.config, self.folder, self.task = recorder.config, recorder.folder, recorder.task
         self.device, self.clock, self._signals = distributed.device, Clock(), Signals()
         self._began, self._startup_seconds, self._hardware = began, 0.0, device_name(self.device)
-        self.samples = self.stage = 0
+        self.samples, self.stage, self.drawn = 0, 0, Drawn()
         self.time_spent = self.progress = 0.0  # shares of the present phase: of its minutes, and of its budget
 
     def restore(self, state: dict[str, Any]) -> None:
         self.clock, self.recorder.points = Clock(state["seconds"]), state["points"]
         self.samples, self.stage = state["counters"][:2]
+        self.drawn = Drawn(*state["drawn"])
 
     @contextmanager
     def running(self, estimated_seconds: float | None) -> Iterator[None]:
@@ -137,6 +139,10 @@ class Monitor:
         else:
             yield
         self.samples, self.stage = self._start.samples + self._loader.samples, self._first_stage + self._loader.stage
+        if not self._start.cached_scenes:
+            plan = self._loader.plan
+            candidates = self._loader.sampler.stages[plan.stage].candidates
+            self.drawn = self.drawn.after(plan.positions[: plan.fresh], candidates)
         before, end = [0.0, *self.config.recipe.time_shares][self._index : self._index + 2]
         for callback in self.callbacks:
             callback.stepped(self.samples, before + (end - before) * self.progress, self.stage, self._loader.accuracy)
@@ -191,6 +197,7 @@ class Monitor:
         self._loader.read_stats()
         if self.distributed.is_main:
             notes = {"stage": self.stage, "train_loss": self._loader.loss, "train_accuracy": self._loader.accuracy}
+            notes["scenes"] = self.config.training_set(self.task).distinct(self.drawn)
             self.recorder.validate(predict, self.samples, self.clock.seconds, last, **notes)
             self._save_weights(predict)
             for callback in self.callbacks:
@@ -205,6 +212,7 @@ class Monitor:
             loader = self._loader.state()
             counters = [self.samples, self.stage, self._loader.loss, self._loader.accuracy]
             place = {"phase": self._index, "phase_start": list(self._start), "loader": loader, "counters": counters}
+            place["drawn"] = list(self.drawn)
             write_checkpoint(
                 self.folder, self._state() | place | {"seconds": self.clock.seconds, "points": self.recorder.points}
             )

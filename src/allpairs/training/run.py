@@ -1,7 +1,8 @@
 """Running a recipe: the model, and a `Trainer` for each of its phases."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -13,11 +14,12 @@ from allpairs.data.loader import Source, TrainLoader
 from allpairs.data.sampler import CurriculumSampler, Plan
 from allpairs.data.scenes import SceneSource
 from allpairs.errors import AllPairsError
-from allpairs.evaluation.inference import refit_batch_norm
+from allpairs.evaluation.inference import refit_batch_norm, scenes_at_once
 from allpairs.hardware import gains_from_bfloat16
 from allpairs.models.counting import CountingNet
 from allpairs.models.dense import TwoStage
 from allpairs.models.optional import optional_method, threads_lent_to
+from allpairs.models.rule import RuleHead
 from allpairs.models.torch_state import seeded_torch
 from allpairs.models.wrappers import is_compiled, load_weights, uncompiled
 from allpairs.runs.config import Config
@@ -31,11 +33,12 @@ from allpairs.training.callbacks import Callback
 from allpairs.training.checkpoint import read_checkpoint
 from allpairs.training.distributed import Distributed, with_synced_batch_norm
 from allpairs.training.estimate import rough_seconds
-from allpairs.training.losses import Agreement, CrossEntropy, Hints, Loss
+from allpairs.training.losses import Agreement, CrossEntropy, DistantAgreement, Hints, L1Penalty, Loss, Periodicity
 from allpairs.training.monitor import REFIT_SCENES, Monitor, PhaseStart
 from allpairs.training.optimizers import Optimizers
 from allpairs.training.own_code import OwnCode
 from allpairs.training.trainer import Trainer
+from allpairs.training.unmixing import unmix
 
 _LEAST_ROWS_FOR_A_RANK = 4
 
@@ -69,7 +72,22 @@ class Run:
         distributed.broadcast_weights([*whole.parameters(), *whole.buffers()])
 
     def _losses(self, phase: Phase, own: dict[str, Loss]) -> dict[str, Loss]:
-        model, losses = uncompiled(self.model), dict[str, Loss](cross_entropy=CrossEntropy(phase.label_smoothing))
+        model, losses = uncompiled(self.model), dict[str, Loss]()
+        if (phase.loss != "cross-entropy" or phase.unmix) and not (
+            isinstance(model, CountingNet) and isinstance(model.head, RuleHead)
+        ):
+            raise AllPairsError(
+                "this recipe learns counts, so it needs the model counter, or a CountingNet with a RuleHead"
+            )
+        if phase.loss == "cross-entropy":
+            losses["cross_entropy"] = CrossEntropy(phase.label_smoothing)
+        elif phase.loss == "distant-agreement":
+            losses["distant_agreement"] = DistantAgreement(self.distributed)
+        else:
+            types = len(model.get_parameter("head.unmixing"))
+            losses["periodicity"] = Periodicity(types, self.task.classes, phase.concentration, self.distributed)
+        if phase.l1:
+            losses["l1"] = L1Penalty(phase.l1)
         if phase.hints:
             if not (isinstance(model, TwoStage) and isinstance(self.task, Pentomino)):
                 raise AllPairsError("hints are for the two-stage model on Pentomino")
@@ -96,7 +114,10 @@ class Run:
 
     def _check(self, phase: Phase) -> None:
         ranks = self.distributed.world_size
-        if ranks > 1 and min(phase.batch_size, phase.samples - phase.cached_scenes) < _LEAST_ROWS_FOR_A_RANK * ranks:
+        if (
+            ranks > 1
+            and min(phase.batch_size, phase.samples - phase.preparing_samples) < _LEAST_ROWS_FOR_A_RANK * ranks
+        ):
             raise AllPairsError(f"{ranks} ranks need a batch of at least {_LEAST_ROWS_FOR_A_RANK * ranks}")
         if not self._trained(phase):
             raise AllPairsError(f"{', '.join(phase.trains) or 'the model'} has no parameters to train")
@@ -125,8 +146,14 @@ class Run:
             self._refit(previous.source, previous)
         for part in self._parts(phase) if phase.reset else ():
             part.load_state_dict(self._first_weights[part])
+        if scenes := phase.unmixed_scenes:
+            positions = np.arange(start.position, start.position + scenes)
+            self._unmix(phase, positions)
+            monitor.drawn = monitor.drawn.after(positions)
+            start = start._replace(samples=start.samples + 2 * scenes, position=start.position + scenes)
         if phase.cache:
             cache = self._cache(index, monitor, start)
+            monitor.drawn = monitor.drawn.after(np.array(self._cached_positions(phase, start)[: len(cache.labels)]))
             start = start._replace(samples=start.samples + len(cache.labels), cached_scenes=len(cache.labels))
             if fit_inputs := optional_method(self._parts(phase)[0], "fit_inputs"):
                 fit_inputs(torch.from_numpy(cache.inputs).to(self.device))
@@ -161,9 +188,12 @@ class Run:
             each.requires_grad_(False)
         for each in trained:
             each.requires_grad_(True)
-        budget = self.config.sample_budget and phase.samples - start.cached_scenes
+        budget = self.config.sample_budget and phase.samples - start.cached_scenes - 2 * phase.unmixed_scenes
+        share = phase.share_of_labelled("extra_loss" in request.code) if request.labels and not phase.cache else 0.0
+        if isinstance(model := uncompiled(self.model), CountingNet):
+            model.returns_cells = phase.loss == "distant-agreement"
         sampler = CurriculumSampler(
-            self.config.stages_of(phase), phase.replay, phase.batch_size, budget, request.seed, start.position
+            self.config.stages_of(phase), phase.replay, phase.batch_size, budget, request.seed, start.position, share
         )
         source = source or self._scenes(phase, self.distributed.rank, self.distributed.world_size)
         ours_alone = not self.code.parts and ":" not in request.model and self.distributed.world_size == 1
@@ -182,22 +212,37 @@ class Run:
         return (phase.bfloat16 or self.device.type == "cuda") and gains_from_bfloat16(self.device)
 
     def _scenes(self, phase: Phase, rank: int = 0, world_size: int = 1) -> SceneSource:
-        request, tasks = self.config.request, self.config.stage_tasks(self.task, phase)
-        length = request.train_set or self.task.length("train")
-        return SceneSource(self.config.stages_of(phase), tasks, request.seed, length, phase.hints, rank, world_size)
+        stages, tasks = self.config.stages_of(phase), self.config.stage_tasks(self.task, phase)
+        return SceneSource(
+            stages, tasks, self.config.training_set(self.task), phase.hints, phase.augment, rank, world_size
+        )
+
+    def _inputs(self, scenes: SceneSource, stage: int, positions: np.ndarray, at_once: int) -> Iterator[torch.Tensor]:
+        for each in np.array_split(positions, max(len(positions) // at_once, 1)):
+            images = scenes.render(Plan(0, stage, each, len(each), 0))[0]
+            yield scenes.to_input(torch.from_numpy(images).to(self.device))
+
+    def _unmix(self, phase: Phase, positions: np.ndarray) -> None:
+        model, scenes = uncompiled(self.model).eval(), replace(self._scenes(phase), augment=False)
+        assert isinstance(model, CountingNet)
+        unmix(model, self._inputs(scenes, 0, positions, scenes_at_once(self.task.size**2, self.device)))
+        self.distributed.broadcast_weights([*model.head.parameters(), *model.head.buffers()])
 
     def _refit(self, scenes: SceneSource, loader: TrainLoader) -> None:
         """A frozen batch norm keeps its statistics, so they are fitted to the scenes that it last trained on."""
-        count = min(REFIT_SCENES, loader.samples)
-        positions = np.array_split(np.arange(count), max(count // loader.sampler.batch_size, 1))
-        images = (scenes.render(Plan(0, loader.stage, each, len(each), 0))[0] for each in positions)
-        inputs = (scenes.to_input(torch.from_numpy(each).to(self.device)) for each in images)
-        refit_batch_norm(self.model, inputs, self.device)
+        positions = np.arange(min(REFIT_SCENES, loader.samples))
+        refit_batch_norm(
+            self.model, self._inputs(scenes, loader.stage, positions, loader.sampler.batch_size), self.device
+        )
+
+    def _cached_positions(self, phase: Phase, start: PhaseStart) -> range:
+        count, labels = start.cached_scenes or phase.cached_scenes, self.config.request.labels
+        return range(-1, -1 - min(count, labels), -1) if labels else range(start.position, start.position + count)
 
     def _cache(self, index: int, monitor: Monitor, start: PhaseStart) -> CachedSource:
         """With a budget in minutes, filling it takes at most half of the phase's."""
         phase, seed, since = self.config.recipe.phases[index], self.config.request.seed, monitor.seconds()
-        positions = range(start.position, start.position + (start.cached_scenes or phase.cached_scenes))
+        positions = self._cached_positions(phase, start)
         autocast = torch.autocast(
             "cuda" if self.device.type == "cuda" else "cpu", torch.bfloat16, self._bfloat16(phase)
         )

@@ -37,6 +37,7 @@ def train(
     symbols: str | Path | None = None,
     corruption: str | None = None,
     train_set: Count = None,
+    labels: Count = None,
     eval_samples: Count = None,
     batch_size: Count = None,
     lr: float | None = None,
@@ -63,7 +64,9 @@ def train(
         optimizer=None if code.optimizer else optimizer,
     )
     name, budgets = code.model.name if code.model else None, (samples, minutes, train_set, eval_samples)
-    request = make_request(task, name, recipe, seed, *budgets, preset, model_options, recipe_options, code.parts)
+    request = make_request(
+        task, name, recipe, seed, *budgets, preset, model_options, recipe_options, code.parts, labels
+    )
     folder, stored, config = locate(request, task, code, out, device)
     if (result := folder.result()) is None:
         callbacks = [*callbacks, *([TensorBoard()] if tensorboard else [])]

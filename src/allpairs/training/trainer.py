@@ -78,7 +78,8 @@ class Trainer:
             output = self._run_model(batch.images)
             first, *others = (loss(self.model, batch, output) for loss in losses)
         scene_losses = self.distributed.all_gather(first, batch.rows)
-        correct = self.distributed.all_gather((output.logits.argmax(1) == batch.labels).float(), batch.rows)
+        hits = (output.logits.argmax(1) == batch.labels).float().masked_fill(batch.labels < 0, torch.nan)
+        correct = self.distributed.all_gather(hits, batch.rows)
         total = sum((as_scalar(each, batch) for each in others), scene_losses.mean())
         return total, StepStats(scene_losses.detach(), correct, total.detach().float().expand(batch.rows))
 

@@ -59,14 +59,23 @@ class SparseTrunk(nn.Module):
     def _skips_black(self, images: Tensor) -> bool:
         return self._fits_tiles and is_plain_call(images, self.first) and images.ndim == 4 and images.shape[1] == 1
 
+    def _by_kernels(self, images: Tensor, by_cell: bool) -> tuple[Tensor, Tensor]:
+        first = torch.cat([INPUT_GAIN * self.first.flatten(1), self.first_bias[:, None]], 1)
+        first = functional.pad(first, (0, PATCH_COLUMNS - first.shape[1]))[..., None, None]
+        return SummedLayers.apply(images, self._threads, torch.is_grad_enabled(), by_cell, first, *self.layers)
+
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         if self._skips_black(images):
-            first = torch.cat([INPUT_GAIN * self.first.flatten(1), self.first_bias[:, None]], 1)
-            first = functional.pad(first, (0, PATCH_COLUMNS - first.shape[1]))[..., None, None]
-            features, types = SummedLayers.apply(images, self._threads, torch.is_grad_enabled(), first, *self.layers)
+            features, types = (each.flatten(1) for each in self._by_kernels(images, by_cell=False))
         else:
             features, types = (each.sum((2, 3), dtype=torch.float32) for each in self._maps(images))
         return features, _COUNT_GAIN * types
+
+    def cells(self, images: Tensor) -> Tensor:
+        """(batch, rows, columns, types): what each cell of 8 pixels adds to the counts."""
+        if self._skips_black(images):
+            return _COUNT_GAIN * self._by_kernels(images, by_cell=True)[1]
+        return _COUNT_GAIN * self._maps(images)[1].movedim(1, -1).float()
 
     def type_maps(self, images: Tensor) -> Tensor:
         return self._maps(images)[1]

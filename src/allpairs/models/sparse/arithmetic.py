@@ -62,8 +62,8 @@ def backward(
 
 
 @kernel
-def add_to_scenes(sums: np.ndarray, features: np.ndarray, places: np.ndarray) -> None:
-    for cell in range(1, len(places)):
-        total, each = sums[places[cell, 0]], features[cell]
+def add_to_rows(sums: np.ndarray, features: np.ndarray, rows: np.ndarray) -> None:
+    for cell in range(1, len(rows)):
+        total, each = sums[rows[cell]], features[cell]
         for channel in range(len(each)):
             total[channel] += each[channel]

@@ -26,7 +26,7 @@ class _Step(NamedTuple):
 
 class _Tape(NamedTuple):
     scenes: slice
-    places: np.ndarray
+    rows: np.ndarray  # the row of the scenes' sums to which each last cell adds
     steps: list[_Step]
 
 
@@ -43,6 +43,10 @@ def last_cell(sides: Sequence[int]) -> int:
     return 2 << sum(stride(side) == 2 for side in sides)
 
 
+def _table(sums: np.ndarray) -> np.ndarray:
+    return sums.reshape(-1, sums.shape[-1])
+
+
 def _forward(
     images: np.ndarray, scenes: slice, sides: list[int], weights: list[np.ndarray], sums: list[np.ndarray]
 ) -> _Tape:
@@ -56,9 +60,10 @@ def _forward(
         linked = steps[-1].links if repeats else links(read, places, side, stride(side))
         steps.append(_Step(features, arithmetic.forward(features, weight, linked, len(places)), linked))
         features = features + steps[-1].outputs if is_residual(side) else steps[-1].outputs
+    rows = np.ravel_multi_index(tuple(places.T), sums[0][scenes].shape[:3], "clip")
     for total, table in zip(sums, (steps[-1].inputs, features), strict=True):
-        arithmetic.add_to_scenes(total[scenes], table, places)
-    return _Tape(scenes, places, steps)
+        arithmetic.add_to_rows(_table(total[scenes]), table, rows)
+    return _Tape(scenes, rows, steps)
 
 
 def _backward(
@@ -68,7 +73,7 @@ def _backward(
     sum_gradients: list[np.ndarray],
     totals: list[np.ndarray],
 ) -> None:
-    before_last, gradient = (each[tape.scenes][tape.places[:, 0]] for each in sum_gradients)
+    before_last, gradient = (_table(each[tape.scenes])[tape.rows] for each in sum_gradients)
     for n, step in reversed(list(enumerate(tape.steps))):
         if n == len(sides) - 1:
             earlier = before_last
@@ -85,19 +90,23 @@ def _by_tap(weights: Sequence[Tensor], *channel_order: int) -> list[np.ndarray]:
 
 
 class SummedLayers(torch.autograd.Function):
-    """(images, threads, taped, *weights) -> the input and the output of the last layer, each summed over a scene.
+    """(images, threads, taped, by_cell, *weights) -> the input and the output of the last layer.
 
+    Each is (scenes, rows, columns, channels) if `by_cell`, and otherwise summed into one row and column.
     A kernel's side tells its layer's kind. The first and the last are 1×1, and the first reads patches.
     """
 
     @staticmethod
-    def forward(context: Any, images: Tensor, threads: int, taped: bool, *weights: Tensor) -> tuple[Tensor, ...]:
+    def forward(
+        context: Any, images: Tensor, threads: int, taped: bool, by_cell: bool, *weights: Tensor
+    ) -> tuple[Tensor, ...]:
         pixels, sides, by_tap = (
             images[:, 0].contiguous().numpy(),
             [each.shape[2] for each in weights],
             _by_tap(weights, 1, 0),
         )
-        sums = [np.zeros((len(images), width), np.float32) for width in by_tap[-1].shape[1:]]
+        grid = [-(-side // last_cell(sides)) if by_cell else 1 for side in images.shape[2:]]
+        sums = [np.zeros((len(images), *grid, width), np.float32) for width in by_tap[-1].shape[1:]]
         at_once = max(_PIXELS_AT_ONCE // (images.shape[2] * images.shape[3]), 1)
         tapes: dict[int, list[_Tape]] = {}
 
@@ -125,4 +134,4 @@ class SummedLayers(torch.autograd.Function):
                 _backward(tape, context.sides, transposed, gradients, own)
 
         in_slices(work, len(shares), len(shares))
-        return None, None, None, *(each.sum(0).permute(3, 2, 0, 1) for each in totals)
+        return None, None, None, None, *(each.sum(0).permute(3, 2, 0, 1) for each in totals)
