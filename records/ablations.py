@@ -19,5 +19,5 @@ class LargeCounts(CountingNet):
     def __init__(self, channels, size, classes):
         super().__init__(SparseTrunk(channels), CosineHead(classes=classes))
 
-    def counts(self, images):
-        return 10 * super().counts(images)
+    def forward(self, images):
+        return self.head(10 * self.trunk(images)[1])

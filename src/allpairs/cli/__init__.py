@@ -14,7 +14,7 @@ from allpairs.errors import AllPairsError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
-    scenes.generate, scenes.show, train.train, models.evaluate, models.predict, models.verify,
+    scenes.generate, scenes.show, train.train, models.evaluate, models.predict, models.explain, models.verify,
     experiments.study, experiments.benchmark, report.report,
 ):  # fmt: skip
     app.command()(command)

@@ -1,4 +1,4 @@
-"""Commands about a trained model: evaluate, predict and verify."""
+"""Commands about a trained model: evaluate, predict, explain and verify."""
 
 import json
 import sys
@@ -58,7 +58,7 @@ def evaluate(
 
 def _in_words(scored: dict[str, Any]) -> str:
     from allpairs.reporting.diagnosis import error_rate, explanation, true_scenes
-    from allpairs.reporting.scores import with_interval
+    from allpairs.reporting.scores import concepts_in_words, with_interval
     from allpairs.reporting.tables import Table, one_line
     from allpairs.tasks import Variant
 
@@ -74,6 +74,7 @@ def _in_words(scored: dict[str, Any]) -> str:
         training[scored["outside_training"]],
         f"unsure of {sum(reasons.values()):,} scenes ({scored['unsure']:.1%}); {sure_errors:,} errors in the rest",
         *(f"  {scenes:,}: {reason}" for reason, scenes in list(reasons.items())[:_REASONS_LISTED]),
+        *([concepts_in_words(scored["concepts"])] if scored.get("concepts") else []),
     ]
     lines = list(map(one_line, lines))
     if pairs:
@@ -112,6 +113,50 @@ def predict(
             unsure[prediction.reason].append(path)
     for reason, (first, *others) in unsure.items():
         print(one_line(f"unsure of {first}{f' and {len(others):,} more' * bool(others)}: {reason}"), file=sys.stderr)
+
+
+def explain(
+    run: options.RunName,
+    image: Annotated[Path, Argument(help="An image file.")],
+    out: Annotated[Path | None, Option(help="The picture: .png, .pdf or .svg. Without it, none is drawn.")] = None,
+    model: options.OwnModel = None,
+    device: options.Device = "auto",
+    overwrite: options.Overwrite = False,
+    as_json: options.AsJson = False,
+) -> None:
+    """Print the count of each type in an image, and the odd ones; and draw where the model sees them."""
+    from allpairs.files import refuse_to_overwrite, replacing
+    from allpairs.io.images import refuse_oversized
+    from allpairs.reporting.tables import one_line
+
+    if image.is_dir():
+        raise AllPairsError(f"{image} is a folder; explain takes one image")
+    refuse_oversized(image)
+    if out is not None:
+        if out.suffix.lower() not in (".png", ".pdf", ".svg"):
+            raise AllPairsError(f"--out must end in .png, .pdf or .svg, unlike {out}")
+        if out.exists() and out.samefile(image):
+            raise AllPairsError(f"--out would overwrite the image {image}")
+        refuse_to_overwrite(out, overwrite=overwrite)
+    from allpairs.evaluation.explain import explain
+    from allpairs.evaluation.trained import TrainedModel
+
+    found = explain(TrainedModel(run, model, device), image)
+    facts, captions = found.as_dict(), found.captions()
+    if out is not None:
+        from allpairs.reporting.explanation import explanation_figure
+        from allpairs.reporting.figures import rendered
+
+        odd = facts["odd"] or ()
+        panels = [(caption, each.where, each.name in odd) for caption, each in zip(captions, found.seen, strict=True)]
+        with replacing(out, overwrite) as file:
+            file.write(rendered(explanation_figure(found.image, facts["answer"], panels), out.suffix.lower()[1:]))
+    lines = [": ".join(filter(None, (facts["answer"], facts["reason"])))]
+    if found.are_counts:
+        lines += [", ".join(captions) or "no symbols", f"odd: {', '.join(facts['odd']) or 'none'}"]
+    else:
+        lines += ["no counts: the model's channels are not one whole number for each type"]
+    print(json.dumps(facts) if as_json else "\n".join(map(one_line, lines + [f"wrote {out}"] * bool(out))))
 
 
 def verify(

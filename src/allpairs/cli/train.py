@@ -63,17 +63,19 @@ def train(
 
 
 def _describe(result: dict[str, Any]) -> str:
-    from allpairs.reporting.scores import with_interval
+    from allpairs.reporting.scores import concepts_in_words, with_interval
     from allpairs.reporting.tables import one_line
     from allpairs.tasks import Variant
 
     errors, count = result["test_errors"], result["test_count"]
     verdict = "perfect" if not errors else "solved" if result["solved"] else "not solved"
     verdict = verdict if result["official"] else "unofficial, as the test set is not one of the benchmark's"
+    few = f", {result['labels']:,} labels" if result.get("labels") != result.get("scenes") else ""
     lines = [
         f"{Variant.noted(result).title(result['task'])}, {result['track']} track, model {result['model']}, "
-        f"recipe {result['recipe']}, seed {result['seed']}",
+        f"recipe {result['recipe']}, seed {result['seed']}{few}",
         f"test accuracy {with_interval(errors, count)}: {errors:,} errors in {count:,}, {verdict}",
+        *([concepts_in_words(result["concepts"])] if result.get("concepts") else []),
         f"trained on {result['samples']:,} samples in {result['train_seconds']:.1f} s on {result['device']}",
         *(
             f"{name} from {rough_count(result[f'samples_to_{level}'])} samples "

@@ -12,6 +12,7 @@ import torch
 
 from allpairs import tasks
 from allpairs.errors import AllPairsError
+from allpairs.evaluation.concepts import concept_scores
 from allpairs.evaluation.reader import NotedTask, Scene, in_batches
 from allpairs.evaluation.suite import run_suite
 from allpairs.evaluation.trained import TrainedModel
@@ -112,7 +113,11 @@ def _on_task(
         ([Scene(image, image.shape, note) for image in batch.images], batch)
         for batch in held_out(task, split, count, start)
     )
-    return _figures(trained, batches, task) | {"outside_training": bool(outside), "outside_reason": outside or None}
+    return _figures(trained, batches, task) | {
+        "outside_training": bool(outside),
+        "outside_reason": outside or None,
+        "concepts": concept_scores(trained.count, task, split, count, start),
+    }
 
 
 def _on_files(trained: TrainedModel, path: Path, csv: Path | None, column: str | int | None) -> dict[str, Any]:

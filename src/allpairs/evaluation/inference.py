@@ -1,6 +1,6 @@
 """A model as a predictor: in float32, in evaluation mode, with batch-norm statistics that fit its weights."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -21,13 +21,17 @@ def scenes_at_once(pixels: int, device: torch.device) -> int:
     return max(_PIXELS_AT_ONCE.get(device.type, _PIXELS_AT_ONCE_ELSEWHERE) // pixels, 1)
 
 
-def predictor(model: nn.Module, device: torch.device) -> Predictor:
-    """Seeded, so that a model which samples in evaluation mode, as slot attention does, repeats its score."""
+def predictor(model: nn.Module, device: torch.device, method: Callable[[Tensor], Tensor] | None = None) -> Predictor:
+    """Seeded, so that a model which samples in evaluation mode, as slot attention does, repeats its score.
+
+    It calls the model, or this `method` of the model.
+    """
+    run = model if method is None else method
 
     def predict(images: np.ndarray) -> np.ndarray:
         with exact_float32(device), seeded_torch(0, device), threads_lent_to(model, device):
             chunks = torch.tensor(images, device=device).split(scenes_at_once(images[0].size, device))
-            return torch.cat([model(model_input(chunk)) for chunk in chunks]).float().cpu().numpy()
+            return torch.cat([run(model_input(chunk)) for chunk in chunks]).float().cpu().numpy()
 
     return predict
 

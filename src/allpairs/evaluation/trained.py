@@ -11,6 +11,7 @@ import torch
 from allpairs.data.tensors import pick_device
 from allpairs.errors import AllPairsError
 from allpairs.evaluation.calibration import Calibration, calibrate, is_calibrated, observer, stored_calibration
+from allpairs.evaluation.concepts import counter
 from allpairs.evaluation.inference import predictor
 from allpairs.evaluation.load import load
 from allpairs.evaluation.reader import Reader, Scene
@@ -39,11 +40,12 @@ class TrainedModel:
         if "model" not in self.config.request.code:
             self.module.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._predict, self._observe = predictor(self.module, device), observer(self.module, self.task, device)
+        self.device, self.count = device, counter(self.module, device)
         self.scope = Scope.of(self.folder, self.config)
         self._recent_scope = Scope.of(self.folder, self.config, last_stage_only=True)  # earlier stages are forgotten
 
     def logits(self, images: np.ndarray) -> np.ndarray:
-        return self._run(self._predict, images)
+        return self.run(self._predict, images)
 
     def score_task(self, task: Task, count: int | None = None) -> Score:
         return score(self.logits, held_out(task, "test", count or self.config.held_out_length(task, "test")), task)
@@ -62,7 +64,7 @@ class TrainedModel:
             logits = self.logits(images)
         else:
             by_note = {note: self.scope.other_symbols(*note) if note else "" for note in notes}
-            evidence, calibration = self._run(self._observe, images), self._calibration
+            evidence, calibration = self.run(self._observe, images), self._calibration
             logits = evidence.logits
             if isinstance(calibration, str):
                 doubts = [calibration] * len(scenes)
@@ -87,7 +89,7 @@ class TrainedModel:
             found = calibrate(self._observe, [self.task])
         return found or "the model is too often wrong on its own validation scenes"
 
-    def _run(self, function: Callable[[np.ndarray], Found], images: np.ndarray) -> Found:
+    def run(self, function: Callable[[np.ndarray], Found], images: np.ndarray) -> Found:
         try:
             return function(images)
         except (RuntimeError, AssertionError, ValueError) as error:

@@ -1,6 +1,8 @@
 """What a model may offer beyond `forward`. Training and evaluation know models by these alone.
 
 any_size = True          it takes any canvas, so a curriculum may use small ones
+counts(images)           (batch, channels), which are scored against the true count of each type
+count_maps(images)       (batch, channels, rows, columns), whose sums are those counts, for `allpairs explain`
 type_maps(images)        (batch, channels, rows, columns), which the report draws
 set_progress(progress)   called before each step of the first phase, with the share of that phase that is done
 borrow_threads(device)   a context in which the model runs its own threads in place of torch's

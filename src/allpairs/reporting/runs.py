@@ -97,6 +97,8 @@ def departures(config: Config) -> list[str]:
         found.append(f"{request.size} pixels")
     if request.train_set is not None:
         found.append(f"fixed set of {exact_count(request.train_set)}")
+    if request.labels is not None:
+        found.append(f"{exact_count(request.labels)} labels")
     return found
 
 

@@ -22,6 +22,19 @@ def with_interval(errors: int, count: int) -> str:
     return f"{percent(1 - errors / count)} ({percent(low)[:-1]}–{percent(high)[:-1]})"
 
 
+def concepts_in_words(concepts: dict[str, Any]) -> str:
+    return (
+        f"counts: all right in {concepts['exact_histograms']:.1%} of {concepts['scenes']:,} scenes, "
+        f"and for {concepts['symbol_accuracy']:.1%} of the symbols; "
+        f"{concepts['channels']} channels for {concepts['types']} types"
+    )
+
+
+def _right_counts(entry: Entry) -> str:
+    shares = [result["concepts"]["exact_histograms"] for result in entry.results if result.get("concepts")]
+    return f"{statistics.median_low(shares):.1%}" if shares else ""
+
+
 def median_accuracy(entry: Entry) -> str:
     """Of the middle run (the worse of two), with its exact 95% interval."""
     results = sorted(entry.results, key=lambda result: result["test_accuracy"])
@@ -97,6 +110,9 @@ COLUMNS: dict[str, Callable[[Entry], str]] = {
     "solved": solved_count,
     "test accuracy": median_accuracy,
     "errors by seed": errors_by_seed,
+    "right counts": _right_counts,
+    "scenes": typical("scenes"),
+    "labels": typical("labels"),
     "samples to 99%": cost("samples_to_99"),
     "seconds to 99%": cost("seconds_to_99"),
     "samples to solved": cost("samples_to_solved"),

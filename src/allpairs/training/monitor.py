@@ -14,6 +14,7 @@ from allpairs.data.augment import training_input
 from allpairs.data.labels import Drawn
 from allpairs.data.loader import TrainLoader
 from allpairs.evaluation.calibration import calibrate_run
+from allpairs.evaluation.concepts import concept_scores, counter
 from allpairs.evaluation.inference import evaluating, predictor
 from allpairs.evaluation.load import save_weights
 from allpairs.evaluation.type_maps import save_type_maps
@@ -163,8 +164,10 @@ class Monitor:
                 save_type_maps(self.folder, self.model, self.task, self.device)
                 calibrate_run(self.folder, self.model, self.task, self.device)
                 self.folder.write_config(self.config)
+                tested = self.config.held_out_length(self.task, "test")
                 result = self.recorder.conclude(
                     predict,
+                    concepts=concept_scores(counter(self.model, self.device), self.task, "test", tested),
                     parameters=count_parameters(self.model),
                     startup_seconds=round(self._startup_seconds + self.clock.compiling, 3),
                     device=self._hardware,
