@@ -13,6 +13,7 @@ from allpairs.models.rule import RuleHead
 from allpairs.models.sparse import SparseTrunk
 from allpairs.models.trunks import DenseTrunk
 
+_CONTEXT_GAIN = 0.05
 # The names of the weights in format version 1, and today's.
 _RENAMED = {
     r"(unmixing|log_scale|votes|prior)$": r"head.\1",
@@ -29,7 +30,7 @@ class CountingNet(nn.Module):
     """
 
     any_size = True
-    returns_cells = False  # in training, after the logits
+    returns_cells = False  # in training: it runs without its context layers, and returns the cells after the logits
 
     def __init__(self, trunk: nn.Module | None = None, head: nn.Module | None = None) -> None:
         super().__init__()
@@ -50,7 +51,7 @@ class CountingNet(nn.Module):
 
     def forward(self, images: Tensor) -> Any:
         if self.training and self.returns_cells:
-            cells = self.trunk.cells(images)
+            cells = self.trunk.cells(images, local=True)
             return self.head(cells.sum((1, 2))), cells
         return self.head(self.trunk(images)[1])
 
@@ -82,4 +83,6 @@ def counter(
     channels: int, size: int, classes: int, sparse: bool = True, types: int = 64, most_types: int = 12, **layout: Any
 ) -> CountingNet:
     trunk = (SparseTrunk if sparse else DenseTrunk)(channels, types=types, **layout)
+    for weight in trunk.context_weights():  # they join after the first phase, and should not upset it
+        weight.data *= _CONTEXT_GAIN
     return CountingNet(trunk, RuleHead(types, classes, most_types))

@@ -78,8 +78,12 @@ class DenseTrunk(nn.Module):
             nn.ReLU(inplace=True),
             *(_Residual(coarse) for _ in range(coarse_depth)),
         )
-        self.width, self.types = coarse, nn.Linear(coarse, types)
+        self.width, self._context_depth, self.types = coarse, coarse_depth, nn.Linear(coarse, types)
         nn.init.zeros_(self.types.bias)
+
+    def context_weights(self) -> list[Tensor]:
+        """Of the residual layers at the last stride, which see beyond one symbol."""
+        return list(self.layers[len(self.layers) - self._context_depth :].parameters())
 
     def _features(self, images: Tensor) -> Tensor:
         """(batch, rows, columns, width), with a cell for every 8 pixels."""
@@ -92,9 +96,10 @@ class DenseTrunk(nn.Module):
         blank = features.shape[1] * features.shape[2] * self.types.bias.to(features.dtype).relu().float()
         return pooled, _COUNT_GAIN * (sums - blank)
 
-    def cells(self, images: Tensor) -> Tensor:
-        """(batch, rows, columns, types): what each cell of 8 pixels adds to the counts."""
-        types = self.types(self._features(images)).relu()
+    def cells(self, images: Tensor, local: bool = False) -> Tensor:
+        """(batch, rows, columns, types): what each cell adds to the counts. `local` skips the context layers."""
+        features = self.layers[: len(self.layers) - local * self._context_depth](images).movedim(1, -1)
+        types = self.types(features).relu()
         return _COUNT_GAIN * (types.float() - self.types.bias.to(types.dtype).relu().float())
 
     def type_maps(self, images: Tensor) -> Tensor:

@@ -156,28 +156,20 @@ def typenet(task: Task, large: bool) -> Preset:
 
 
 _AGREEMENT = replace(
-    _MUON,
-    batch_size=250,
-    lr=0.015,
-    vector_lr=1.5e-3,
-    weight_decay=0.02,
-    decay=0.5,
-    loss="distant-agreement",
-    augment=True,
+    _MUON, samples=300_000, batch_size=250, lr=0.015, vector_lr=1.5e-3, weight_decay=0.02, decay=0.5, augment=True
 )
-_PERIODS = replace(_AGREEMENT, lr=0.01, weight_decay=0.05, loss="periodicity", unmix=20_000, trains=("trunk",))
-_UNITS = replace(_PERIODS, lr=0.008, decay=0.8, concentration=8, replay_from=0.05, replay_share=0.4)
+_LOCKING = replace(
+    _AGREEMENT, samples=200_000, lr=0.01, weight_decay=0.05, loss="periodicity", unmix=20_000, trains=("trunk",)
+)
+_SHARPENING = replace(_LOCKING, samples=1_100_000, lr=0.012, decay=0.8, replay_from=0.02, replay_share=0.4)
 _RULE = Phase(300_000, 200, "adam", lr=0.05, decay=0.7, l1=0.002, trains=("head.rule",), cache=10_000)
 
 
 def count(task: Task, large: bool) -> Preset:
     """Find the types and their counts without labels, and then learn the rule on those counts."""
     like = task if isinstance(task, AllPairs) else _SIZED_LIKE
-    effort = max(round(like.alphabet / 4), 1)
-    phases = [
-        replace(each, samples=samples * effort)
-        for each, samples in ((_AGREEMENT, 400_000), (_PERIODS, 240_000), (_UNITS, 600_000))
-    ]
+    unlabelled = replace(_AGREEMENT, loss="distant-agreement"), _LOCKING, _SHARPENING
+    phases = (replace(each, samples=each.samples * max(round(like.alphabet / 4), 1)) for each in unlabelled)
     options = _sparse_model(like) | {"sparse": not large, "most_types": 12 if like.alphabet <= _PAPERS_LARGEST else 24}
     return Preset(Recipe.of(*phases, _RULE), "counter", options)
 

@@ -42,7 +42,6 @@ class Phase:
     reset: bool = False  # what it trains starts from fresh weights
     cache: int = 0  # the one submodule that it trains gets its inputs from a cache of this many scenes
     loss: str = "cross-entropy"  # the others need no labels, and are for the model `counter`
-    concentration: int = 2  # the periodicity loss's, at most
     unmix: int = 0  # before the first step, the model's counts are fitted on this many scenes
     l1: float = 0.0  # a penalty on the weights that it trains
     augment: bool = False  # shift every batch, and mirror it where the task allows
@@ -55,7 +54,6 @@ class Phase:
         whole_number("agreement_gap", self.agreement_gap, 0, 1000)
         whole_number("cache", self.cache, 0, MAX_COUNT)
         whole_number("unmix", self.unmix, 0, MAX_COUNT)
-        whole_number("concentration", self.concentration, 1, 1000)
         if self.loss not in LOSSES:
             raise AllPairsError(f"the loss must be one of {', '.join(LOSSES)}, not {self.loss!r}")
         if self.optimizer not in OPTIMIZERS:
@@ -105,7 +103,6 @@ class Phase:
             ("the muon optimizer", phase.optimizer == "muon", ("vector_lr", "momentum")),
             ("a replay_share above 0", phase.replay_share, ("replay_from", "replay_hardest")),
             ("an agreement_until above 0", phase.agreement_until, ("agreement_gap",)),
-            ("the periodicity loss", phase.loss == "periodicity", ("concentration",)),
         ):
             if not met and (idle := options.keys() & names):
                 raise AllPairsError(f"{min(idle)} has no effect without {needs}")

@@ -13,7 +13,7 @@ from allpairs.data.loader import TrainBatch
 from allpairs.errors import AllPairsError
 from allpairs.models.agreement import AgreementLoss, distant_agreement
 from allpairs.models.output import Output
-from allpairs.models.periodicity import PeriodicityLoss, drift
+from allpairs.models.periodicity import drift, periodicity
 from allpairs.training.distributed import Distributed
 
 LossFunction = Callable[[nn.Module, Tensor, Tensor, Tensor], Tensor]  # (model, images, labels, logits)
@@ -76,24 +76,26 @@ class DistantAgreement(Loss):
     def forward(self, model: Any, batch: TrainBatch, output: Output) -> Tensor:
         cells = self.distributed.all_gather(model.head.unmixed(output.returned[1]), batch.rows)
         with torch.autocast("cuda" if cells.is_cuda else "cpu", enabled=False):
-            return _for_each_scene(distant_agreement(cells), batch, self.distributed)
+            return _own_rows(distant_agreement(cells).expand(batch.rows), self.distributed)
 
 
 class Periodicity(Loss):
-    def __init__(self, types: int, classes: int, concentration: float, distributed: Distributed) -> None:
+    """`anchored` holds the counts' means, which only a batch without replayed scenes can tell."""
+
+    def __init__(self, anchored: bool, distributed: Distributed) -> None:
         super().__init__()
-        self.loss, self.distributed = PeriodicityLoss(types, classes, concentration), distributed
+        self.anchored, self.distributed = anchored, distributed
 
     def forward(self, model: Any, batch: TrainBatch, output: Output) -> Tensor:
-        counts = model.head.unmixed(output.features)
-        held = drift(model.head, self.distributed.all_gather(counts, batch.rows))
-        return self.loss(model.head, counts, batch.labels) + _for_each_scene(held, batch, self.distributed)
+        counts = self.distributed.all_gather(model.head.unmixed(output.features), batch.rows)
+        losses = periodicity(model.head, counts) + (drift(model.head, counts) if self.anchored else 0)
+        return _own_rows(losses, self.distributed)
 
 
-def _for_each_scene(value: Tensor, batch: TrainBatch, distributed: Distributed) -> Tensor:
-    """A loss of the whole batch, with the gradient that it would have as a scalar however the rows are shared out."""
-    weight = batch.rows / (distributed.world_size * len(batch.labels))
-    return (value.detach() + weight * (value - value.detach())).expand(len(batch.labels))
+def _own_rows(losses: Tensor, distributed: Distributed) -> Tensor:
+    """This rank's share of a loss of all ranks' scenes. The gradient is that of the whole, as each row depends on all."""
+    own = losses[distributed.rank :: distributed.world_size]
+    return own.detach() + (losses.sum() - losses.sum().detach()) / (len(own) * distributed.world_size)
 
 
 class L1Penalty(Loss):

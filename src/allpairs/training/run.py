@@ -84,8 +84,7 @@ class Run:
         elif phase.loss == "distant-agreement":
             losses["distant_agreement"] = DistantAgreement(self.distributed)
         else:
-            types = len(model.get_parameter("head.unmixing"))
-            losses["periodicity"] = Periodicity(types, self.task.classes, phase.concentration, self.distributed)
+            losses["periodicity"] = Periodicity(not phase.replay_share, self.distributed)
         if phase.l1:
             losses["l1"] = L1Penalty(phase.l1)
         if phase.hints:

@@ -17,8 +17,7 @@ from torch.nn import functional
 
 from allpairs.models.agreement import two_parts
 from allpairs.models.counting import CountingNet
-from allpairs.models.periodicity import LONGEST_PERIOD
-from allpairs.models.rule import RuleHead
+from allpairs.models.rule import PERIODS, RuleHead
 
 _GAP = 18  # pixels between the two parts, so that no symbol is in both
 _LEAST_CORRELATION = 0.3  # as a share of the highest
@@ -130,7 +129,7 @@ def _subdivision(steps: Tensor) -> int:
         peaks, troughs = heights[::4], heights[2::4]
         return bool((peaks > 1.3 * torch.maximum(troughs, troughs.roll(1)) + 10).all())
 
-    return max((m for m in range(2, LONGEST_PERIOD + 1) if has_peaks(m)), default=1)
+    return max((m for m in PERIODS if has_peaks(m)), default=1)
 
 
 def in_objects(steps: Tensor) -> tuple[Tensor, int]:

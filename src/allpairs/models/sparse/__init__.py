@@ -38,17 +38,25 @@ class SparseTrunk(nn.Module):
             self.layers.append(convolution(inputs, width, 4).weight)
             self.layers.extend(convolution(width, width, 3, gain=0.5).weight for _ in range(depth))
         self.layers.append(nn.Conv2d(widths[-1], types, 1).weight)
-        self.width, self._threads = widths[-1], 1
+        self.width, self._context_depth, self._threads = widths[-1], depths[-1] if depths else 0, 1
         self._fits_tiles = channels == 1 and not any(each % WIDEST_TILE for each in (*widths, types))
 
-    def _maps(self, images: Tensor) -> tuple[Tensor, Tensor]:
+    def context_weights(self) -> list[Tensor]:
+        """Of the residual layers at the last stride, which see beyond one symbol."""
+        return list(self.layers)[-1 - self._context_depth : -1]
+
+    def _layers(self, local: bool) -> list[Tensor]:
+        layers = list(self.layers)
+        return layers[: -1 - self._context_depth] + layers[-1:] if local else layers
+
+    def _maps(self, images: Tensor, local: bool = False) -> tuple[Tensor, Tensor]:
         """The last features and the types, by torch's own convolutions over the whole canvas."""
         cell = last_cell([weight.shape[2] for weight in self.layers])
         images = functional.pad(images, (0, -images.shape[3] % cell, 0, -images.shape[2] % cell))
         inked = functional.max_pool2d((images != 0).any(1, keepdim=True).to(images.dtype), 2)
         features = functional.conv2d(images, INPUT_GAIN * self.first, self.first_bias, 2, PATCH_MARGIN).relu()
         features = features * inked.to(features.dtype)
-        for weight in self.layers:
+        for weight in self._layers(local):
             side, inputs = weight.shape[2], features
             inked = functional.max_pool2d(inked, stride(side))
             features = functional.conv2d(inputs, weight, None, stride(side), (side - 1) // 2).relu()
@@ -59,10 +67,10 @@ class SparseTrunk(nn.Module):
     def _skips_black(self, images: Tensor) -> bool:
         return self._fits_tiles and is_plain_call(images, self.first) and images.ndim == 4 and images.shape[1] == 1
 
-    def _by_kernels(self, images: Tensor, by_cell: bool) -> tuple[Tensor, Tensor]:
+    def _by_kernels(self, images: Tensor, by_cell: bool, local: bool = False) -> tuple[Tensor, Tensor]:
         first = torch.cat([INPUT_GAIN * self.first.flatten(1), self.first_bias[:, None]], 1)
         first = functional.pad(first, (0, PATCH_COLUMNS - first.shape[1]))[..., None, None]
-        return SummedLayers.apply(images, self._threads, torch.is_grad_enabled(), by_cell, first, *self.layers)
+        return SummedLayers.apply(images, self._threads, torch.is_grad_enabled(), by_cell, first, *self._layers(local))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         if self._skips_black(images):
@@ -71,11 +79,11 @@ class SparseTrunk(nn.Module):
             features, types = (each.sum((2, 3), dtype=torch.float32) for each in self._maps(images))
         return features, _COUNT_GAIN * types
 
-    def cells(self, images: Tensor) -> Tensor:
-        """(batch, rows, columns, types): what each cell of 8 pixels adds to the counts."""
+    def cells(self, images: Tensor, local: bool = False) -> Tensor:
+        """(batch, rows, columns, types): what each cell adds to the counts. `local` skips the context layers."""
         if self._skips_black(images):
-            return _COUNT_GAIN * self._by_kernels(images, by_cell=True)[1]
-        return _COUNT_GAIN * self._maps(images)[1].movedim(1, -1).float()
+            return _COUNT_GAIN * self._by_kernels(images, True, local)[1]
+        return _COUNT_GAIN * self._maps(images, local)[1].movedim(1, -1).float()
 
     def type_maps(self, images: Tensor) -> Tensor:
         return self._maps(images)[1]
