@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 
 import allpairs
 from allpairs import AllPairsError
+from allpairs.data.labels import TrainingSet
 from allpairs.data.sampler import STEPS_AHEAD, CurriculumSampler, Replay, Stage
 from allpairs.data.scenes import SceneSource
 from allpairs.runs.folder import RunFolder
@@ -133,7 +134,9 @@ def test_replays_keep_their_ink_and_label(name):
     original = task.batch(6)
     changed = 0
     for step in range(30):
-        images, labels, hints = SceneSource(stages, [[task]], 0, None, False).render(plan._replace(step=step))
+        images, labels, hints = SceneSource(stages, [[task]], TrainingSet(0, None), False).render(
+            plan._replace(step=step)
+        )
         assert (images[:2] == original.images[:2]).all() and (labels == original.labels).all()
         assert (images.sum((1, 2)) == original.images.sum((1, 2))).all() and hints.size == 0
         changed += (images != original.images).any()

@@ -93,7 +93,7 @@ class Periodicity(Loss):
 
 
 def _own_rows(losses: Tensor, distributed: Distributed) -> Tensor:
-    """This rank's share of a loss of all ranks' scenes. The gradient is that of the whole, as each row depends on all."""
+    """This rank's share of the losses of all ranks' scenes, with the gradient of the whole: each depends on all."""
     own = losses[distributed.rank :: distributed.world_size]
     return own.detach() + (losses.sum() - losses.sum().detach()) / (len(own) * distributed.world_size)
 
