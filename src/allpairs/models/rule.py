@@ -15,16 +15,26 @@ class Rule(nn.Module):
     learn "more circles than lines" or "all in threes", and an L1 penalty picks the rule with the fewest terms.
     """
 
+    centre: Tensor
+
     def __init__(self, types: int, classes: int) -> None:
         super().__init__()
         self.weights = nn.Parameter(torch.zeros(classes, types + (types + 1) * len(PERIODS)))
         self.bias = nn.Parameter(torch.zeros(classes))
+        self.register_buffer("centre", torch.zeros(self.weights.shape[1]))
+
+    def fit_inputs(self, counts: Tensor) -> None:
+        """Centres the features. Otherwise a fixed number of objects would stand in for the bias, and fail at others."""
+        self.centre.copy_(_features(counts).mean(0))
 
     def forward(self, counts: Tensor) -> Tensor:
-        counts = counts - torch.sin(2 * math.pi * counts) / (2 * math.pi)  # rounding, but for what lies halfway
-        waves = torch.stack([1 - torch.cos(2 * math.pi / period * counts) for period in PERIODS], 1)
-        features = torch.cat([counts, waves.flatten(1), waves.sum(2)], 1)
-        return (features[:, None] * self.weights).sum(-1) + self.bias
+        return ((_features(counts) - self.centre)[:, None] * self.weights).sum(-1) + self.bias
+
+
+def _features(counts: Tensor) -> Tensor:
+    counts = counts - torch.sin(2 * math.pi * counts) / (2 * math.pi)  # rounding, but for what lies halfway
+    waves = torch.stack([1 - torch.cos(2 * math.pi / period * counts) for period in PERIODS], 1)
+    return torch.cat([counts, waves.flatten(1), waves.sum(2)], 1)
 
 
 class RuleHead(nn.Module):

@@ -22,6 +22,8 @@ from allpairs.models.rule import PERIODS, RuleHead
 _GAP = 18  # pixels between the two parts, so that no symbol is in both
 _LEAST_CORRELATION = 0.3  # as a share of the highest
 _STEPS_PER_DEVIATION = (0.55, 4.0)  # the spacings that are tried
+_COARSER = 0.25  # of the best fit, for a multiple of its spacing to be taken instead
+_LEAST_SKEW = 0.4  # as a share of the highest
 _SAME_TYPE = 0.4  # a correlation; the counts of two types have none, or a negative one
 _OVER_CHANCE = 1.5  # how much more regular than fitted noise a count must be
 _TURN = 2 * math.pi
@@ -97,7 +99,13 @@ def _evenly_spaced(sums: Tensor, directions: Tensor) -> Tensor:
     """Each direction, scaled so that its values lie about one step apart."""
     directions = directions / (sums @ directions).std(0).clamp(min=1e-12)
     scales, values = torch.arange(*_STEPS_PER_DEVIATION, 0.02), (sums @ directions).float()
-    return directions * scales[torch.stack([_resultant(scale * values).abs() for scale in scales]).argmax(0)]
+    strongest, best = torch.stack([_resultant(scale * values).abs() for scale in scales]).max(0)
+    chosen = scales[best]
+    for period in PERIODS:  # sharp counts fit single objects best, which would hide their period
+        coarser = scales[best] / period
+        fits = (coarser >= scales[0]) & (_resultant(coarser * values).abs() > _COARSER * strongest)
+        chosen = torch.where(fits, coarser, chosen)
+    return directions * chosen
 
 
 def _refined(sums: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
@@ -115,7 +123,10 @@ def _refined(sums: Tensor, directions: Tensor) -> tuple[Tensor, Tensor]:
 def _distinct(steps: Tensor, regular: Tensor) -> Tensor:
     """One column for each type. A sum of two counts is regular too, but less skewed than either."""
     standard, kept = _standardised(steps), list[int]()
-    for column in standard.pow(3).mean(0).argsort(descending=True, stable=True).tolist():
+    skews = standard.pow(3).mean(0)
+    highest = skews[regular].max()
+    regular = regular & (skews >= torch.minimum(_LEAST_SKEW * highest - 0.1, highest))
+    for column in skews.argsort(descending=True, stable=True).tolist():
         if regular[column] and ((standard[:, kept].T @ standard[:, column]) / len(steps) < _SAME_TYPE).all():
             kept.append(column)
     return steps[:, kept]
