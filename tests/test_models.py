@@ -165,3 +165,11 @@ def test_a_repeated_feature_adds_nothing_to_the_agreement():
     assert _correlations(merged, 0.02, sparse=False) == pytest.approx(0.5, abs=0.05)
     matrix = torch.ones(24, 24) + 0.02 * torch.eye(24)
     assert torch.allclose(_inverse(matrix, 0.02) @ matrix, torch.eye(24), atol=0.05)
+
+
+def test_vgg_needs_no_adaptive_pool_that_stretches_which_apples_gpus_refuse(monkeypatch):
+    pool, sizes = functional.adaptive_avg_pool2d, []
+    monkeypatch.setattr(functional, "adaptive_avg_pool2d", lambda maps, size: sizes.append(size) or pool(maps, size))
+    with torch.device("meta"):
+        assert MODELS["vgg16"](1, 76, 2)(torch.zeros(2, 1, 76, 76)).shape == (2, 2)
+    assert set(sizes) <= {1}

@@ -63,7 +63,7 @@ def test_a_command_past_its_deadline_gets_sigterm(tmp_path):
 @pytest.mark.parametrize("record", gpu.RECORDS, ids=lambda record: record.name)
 def test_every_record_is_a_valid_request(cli, monkeypatch, record):
     def resolve(task, model, **options):
-        named = ("recipe", "samples", "model_options", "recipe_options")
+        named = ("recipe", "samples", "labels", "model_options", "recipe_options")
         configs.append(configure(make_request(task, model, **{key: options[key] for key in named}), task, "gpu"))
         return {}
 

@@ -80,6 +80,11 @@ def test_training(benchmark):
     assert len(script.rates(script.CASES["fast"] | {"samples": 48, "batch_size": 16, "device": "cpu"})) == 3
 
 
+def test_typenet(benchmark):
+    script = benchmark("typenet")
+    assert [script.rate("typenet-small", work, True, False) for work in (script.train, script.predict)] == [1, 1]
+
+
 def test_unsure(benchmark):
     script = benchmark("unsure")
     assert len(script.row(ROOT / "records/4-4-cpu/seed-0", 2, "validation", False)) == 4 + len(script.ALTERATIONS)

@@ -14,7 +14,7 @@ from allpairs.models.compact import CompactNet
 from allpairs.models.counting import counter, fast
 from allpairs.models.dense import TwoStage, dense, earlier_dense
 from allpairs.models.timm_models import small_vit, timm_model
-from allpairs.models.typenet import NATURAL_SPATIAL, TypeNet
+from allpairs.models.typenet import NARROW, NATURAL_SPATIAL, TypeNet
 from allpairs.models.wrappers import without_data_parallel
 from allpairs.tasks import Task
 from allpairs.user_code import callable_name, describe_failure, import_factory, named_in_file
@@ -27,7 +27,7 @@ MODELS: dict[str, Factory] = {
     "counter": counter,
     "compact": CompactNet,
     "typenet": TypeNet,
-    "typenet-small": partial(TypeNet, width=16, types=32),
+    "typenet-small": partial(TypeNet, **NARROW),
     "typenet-natural": partial(TypeNet, spatial=NATURAL_SPATIAL),
     "relational": RelationalNetwork,
     "convnet": convnet,

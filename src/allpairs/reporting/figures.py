@@ -86,12 +86,12 @@ def curves(entries: Sequence[Entry], against: str, title: str) -> Figure:
 
 
 def by_set_size(series: Mapping[str, Sequence[Entry]], title: str) -> Figure:
-    """Each seed's test and training accuracy against the size of its fixed training set."""
-    figure, axes = _axes(title, "distinct training scenes", "accuracy", 2 * len(series))
+    """Each seed's test and training accuracy against the number of its labelled scenes."""
+    figure, axes = _axes(title, "distinct labelled scenes", "accuracy", 2 * len(series))
     handles, labels = [], []
     for (name, entries), colour in zip(series.items(), colormaps["tab10"](range(10)), strict=False):
         runs = [
-            (run.config.request.train_set or 0, run.result, run.points[-1])
+            (run.config.request.labels or run.config.request.train_set or 0, run.result, run.points[-1])
             for entry in entries
             for run in entry.runs
             if run.config and run.result

@@ -19,7 +19,7 @@ from allpairs.reporting.tables import Table
 
 _HEADLINES = ("7-7-strict", "4-4-strict", "8-8-strict-cpu", "7-7", "18-18", "4-4-cpu", "7-7-cpu")
 # Entries whose names begin so get a table of their own, and stay off the leaderboard.
-_EXPERIMENTS = ("ablation", "fixed-set", "equal-budget", "typenet")
+_EXPERIMENTS = ("ablation", "fixed-set", "equal-budget", "typenet", "few-labels")
 _UNLISTED = ("studies", "ladder")
 _BRIEF = ("entry", "task", "track", "solved", "errors by seed", "samples", "time")
 _COSTS = (

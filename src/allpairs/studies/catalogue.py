@@ -4,8 +4,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from allpairs import tasks
 from allpairs.models.typenet import ACTIVATIONS
 from allpairs.reporting.paper import PUBLISHED
+from allpairs.runs.presets import count
 
 _M = 1_000_000
 
@@ -21,6 +23,7 @@ class Row:
     recipe: str = "paper"
     size: int | None = None
     train_set: int | None = None
+    labels: int | None = None
     eval_samples: int | None = None
     model_options: dict[str, Any] = field(default_factory=dict)
     recipe_options: dict[str, Any] = field(default_factory=dict)
@@ -30,7 +33,7 @@ class Row:
 class Study:
     question: str
     rows: list[Row]
-    by_set_size: bool = False  # the figure: accuracy against the size of the training set, not against samples
+    by_set_size: bool = False  # the figure: accuracy against distinct labelled scenes, not against samples
 
 
 def _fast(task: str, samples: int, name: str = "fast", model: str = "fast", **options: Any) -> Row:
@@ -142,6 +145,15 @@ def extensions() -> Study:
     )
 
 
+def labels() -> Study:
+    budget = count(tasks.builtin("4-4"), large=False).recipe.samples
+    rows = [
+        Row(f"counter-{n}", "4-4", "counter", budget, "needs 100k for 90%", seeds=3, recipe="count", labels=n)
+        for n in (10, 30, 100, 1000, 10_000)
+    ]
+    return Study("How few labels does 4-4 need, if scenes without them are free?", rows, by_set_size=True)
+
+
 STUDIES: dict[str, Callable[[], Study]] = {
     study.__name__.replace("_", "-"): study
     for study in (
@@ -154,5 +166,6 @@ STUDIES: dict[str, Callable[[], Study]] = {
         separability,
         histogram,
         extensions,
+        labels,
     )
 }

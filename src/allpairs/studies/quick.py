@@ -4,11 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
+from allpairs.models.typenet import NARROW
 from allpairs.runs import ladder
 from allpairs.studies import catalogue
 from allpairs.studies.catalogue import Row
 
-_NARROW = {"width": 16, "types": 32}
 _TYPENET_RATES = {"lr": 0.03, "vector_lr": 0.01, "weight_decay": 0.03}
 _MINING = {"replay_share": 0.4, "replay_from": 0.05}
 
@@ -22,7 +22,7 @@ def _small(row: Row, task: str, size: int | None, samples: int, recipe: str, **o
         size=size,
         samples=samples,
         recipe=recipe,
-        model_options=(_NARROW if typenet else {}) | row.model_options,
+        model_options=(NARROW if typenet else {}) | row.model_options,
         recipe_options=(_TYPENET_RATES if typenet else {"lr": 0.03} if row.model == "fast" else {}) | options,
         eval_samples=ladder.TEST_SCENES,
     )
@@ -113,7 +113,7 @@ def extensions() -> list[Row]:
     return [small(row) for row in catalogue.extensions().rows]
 
 
-# The full protocols of `separability` and `histogram` already take minutes, so they only drop to one seed.
+# The full protocols of `separability`, `histogram` and `labels` already take minutes, so they only drop to one seed.
 QUICK_STUDIES: dict[str, Callable[[], list[Row]]] = {
     rows.__name__.replace("_", "-"): rows
     for rows in (pentomino, baselines, difficulty, training_set_size, ablations, natural_images, extensions)

@@ -25,7 +25,7 @@ from allpairs.studies.quick import QUICK_STUDIES
 from allpairs.tasks.natural_files import SOURCES
 from allpairs.training.estimate import estimated_seconds
 
-_LEAST = {"samples": 8, "eval_samples": 2}
+_LEAST = {"samples": 12, "eval_samples": 2}
 _SHOWN = ("task", "track", "samples", "errors by seed", "samples to solved")
 
 
@@ -73,7 +73,8 @@ class StudyRun:
         """The training set keeps its size at any scale, since that is what some rows compare."""
         task = tasks.builtin(row.task, row.size, self.data_dir if row.task in SOURCES else None)
         budgets = {"samples": row.samples, "eval_samples": row.eval_samples or task.official_length("test")}
-        same = {key: getattr(row, key) for key in ("model", "recipe", "train_set", "model_options", "recipe_options")}
+        keys = "model", "recipe", "train_set", "labels", "model_options", "recipe_options"
+        same = {key: getattr(row, key) for key in keys}
         return {
             "task": task,
             **same,

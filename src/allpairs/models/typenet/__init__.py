@@ -1,6 +1,7 @@
 """The paper's TypeNet. Its defaults are the published configuration; its variants and future work are options."""
 
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -30,6 +31,7 @@ ACTIVATIONS: dict[str, _Operator] = {
     "elu": functional.elu,
     "zero": lambda x: 0 * x,
 }
+NARROW: dict[str, Any] = {"width": 16, "types": 32}
 NATURAL_SPATIAL = tuple(SPATIAL)
 
 
