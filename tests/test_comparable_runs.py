@@ -38,7 +38,7 @@ def test_other_canvases_and_fixed_sets_show_and_stand_beside_no_standard_figure(
     copy("fixed-set-10k", "runs/fixed")
     cli("report", "runs", "--export", "files")
     assert [row["task"] for row in rows("files/results.csv")] == ["4-4, fixed set of 10k", "4-4, 56 pixels"]
-    assert rows("files/paper.csv") == rows("files/records.csv") == []
+    assert not [*Path("files").glob("paper.*"), *Path("files").glob("records.*")]
     assert len(list(Path("files").glob("*-by-samples.png"))) == 2 and not Path("files/4-4-by-samples.png").exists()
 
 

@@ -33,6 +33,7 @@ def like_a_checkout(tmp_path):
     Path("records").symlink_to(ROOT / "records")
     write_natural_sets(tmp_path / "data")
     write_symbols(tmp_path / "letters")
+    Path("answers.csv").write_text("file,answer\n000012.png,yes\n")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,4 +1,5 @@
 import io
+import os
 import sys
 import tracemalloc
 import zipfile
@@ -6,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from conftest import python
 from PIL import Image
 
 import allpairs
@@ -32,7 +34,7 @@ def test_pngs_with_the_authors_flags(cli):
             "truth.csv",
         ],
     )
-    batch, paths = allpairs.task("4-5", 72).batch(12), sorted(Path("samples").iterdir())
+    batch, paths = allpairs.task("4-5", 72).batch(12), sorted(Path("samples").glob("*.png"))
     assert [path.name for path in paths] == [f"{n:06}.png" for n in range(12)]
     assert np.array_equal([np.asarray(Image.open(path)) for path in paths], batch.images)
     assert Path("truth.csv").read_text().split() == [str(label) for label in batch.labels]
@@ -45,6 +47,35 @@ def test_npz_holds_the_batch(cli, name, count):
     assert zipfile.ZipFile("a b/é.NPZ").testzip() is None
     for array in ("images", "labels", "types", "boxes"):
         assert np.array_equal(stored[array], getattr(batch, array))
+
+
+@pytest.mark.parametrize("options", [{}, {"symbols": "novel", "corruption": "noise"}])
+def test_zoom_is_exact_and_is_undone_on_reading(cli, tiny_run, options):
+    flags, batch = [f"--{key}={value}" for key, value in options.items()], allpairs.task("4-4", **options).batch(24)
+    scores = []
+    for dest, zoom in (("plain", 1), ("large", 4), ("large.npz", 4)):
+        cli("generate", "4-4", "--num=24", *flags, "--dest", dest, "--zoom", zoom)
+        scores.append((allpairs.task(dest).digest, allpairs.evaluate(tiny_run, data=dest) | {"data": 0, "pairs": 0}))
+    assert scores[0] == scores[1] == scores[2]
+    large, stored = np.kron(batch.images, np.ones((4, 4), np.uint8)), np.load("large.npz")
+    assert np.array_equal(Image.open("large/000023.png"), large[23]) and np.array_equal(stored["images"], large)
+    assert np.array_equal(stored["boxes"], 4 * batch.boxes)
+    large[5, 1, 1] ^= 1
+    np.savez("edited.npz", **dict(stored) | {"images": large})
+    assert allpairs.task("edited.npz").size == 4 * 76
+
+
+def test_hugging_face_datasets_loads_a_folder_as_it_is(cli, tmp_path):
+    cli("generate", "4-4", "--num=7", "--zoom=2", "--dest=scenes")
+    code = """
+import datasets, numpy as np
+for rows in datasets.load_dataset("imagefolder", data_dir="scenes")["train"], datasets.load_dataset("scenes")["train"]:
+    print([(int(np.sum(row["image"])), row["label"], row["types"]) for row in rows])
+"""
+    out = python("-c", code, env=os.environ | {"HF_HOME": str(tmp_path / "cache"), "HF_HUB_OFFLINE": "1"})
+    batch = allpairs.task("4-4").batch(7)
+    rows = zip((4 * batch.images.sum((1, 2))).tolist(), batch.labels.tolist(), batch.types.tolist(), strict=True)
+    assert out.splitlines() == [str(list(rows))] * 2
 
 
 def test_memory_does_not_grow_with_the_export():
@@ -70,12 +101,15 @@ def test_an_interrupted_export_leaves_no_file(tmp_path, kind):
 
 def test_nothing_is_overwritten_unasked(cli):
     Path("mine").mkdir()
-    files = [Path(name) for name in ("mine.npz", "mine.csv", "mine.png", "mine/photo.JPG")]
+    files = [Path(name) for name in ("mine.npz", "mine.csv", "mine.png", "mine/photo.JPG", "metadata.jsonl")]
     for path in files:
         path.write_text("precious")
     cli("generate", "4-4", "--dest", "mine.npz", fails="exists")
     cli("generate", "4-4", "--dest", "mine", fails="exists")
     cli("generate", "4-4", "--dest", "new", "--csv", "mine.csv", fails="exists")
+    Path("notes").mkdir()
+    files[-1] = files[-1].rename("notes/metadata.jsonl")
+    cli("generate", "4-4", "--dest", "notes", fails="metadata.jsonl exists")
     cli("show", "4-4", "--out", "mine.png", fails="exists")
     cli("train", "4-4", "--out", "mine", fails="not a run's folder")
     cli("report", "mine", "--out", "mine.csv", fails="exists")
@@ -90,6 +124,8 @@ def test_nothing_is_overwritten_unasked(cli):
     [
         ("generate 4-44 --dest x", "number of types"),
         ("generate 7-7 --size 40 --dest x", "too small"),
+        ("generate 7-7 --zoom 22 --dest x", "between 1 and 21"),
+        ("generate 7-7 --dest x --csv x/metadata.jsonl", "another --csv"),
         ("generate 7-7 --num lots --dest x", "--num"),
         ("generate 7-7 --num 1e12 --dest x", "between"),
         ("generate 7-7 --num-pairs 3 --dest x", "name the task once"),

@@ -28,7 +28,9 @@ def test_every_import_is_declared():
     modules = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     modules += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     packages = {module.partition(".")[0].replace("PIL", "pillow") for module in modules}
-    assert packages - sys.stdlib_module_names - {"allpairs"} == listed("scenes.txt") | listed("models.txt")
+    assert packages - sys.stdlib_module_names - {"allpairs", "inspect_ai"} == listed("scenes.txt") | listed(
+        "models.txt"
+    )
     assert set(FOR_MODELS) == listed("models.txt")
 
 
@@ -44,6 +46,14 @@ def test_every_import_is_declared():
 def test_commands_that_draw_scenes(tmp_path, command):
     done = run(f"from allpairs.cli import main; main({command.split()})", tmp_path)
     assert done.returncode == 0 and (tmp_path / done.stdout.split()[-1]).exists(), done.stderr
+
+
+def test_a_quiz_and_its_score(tmp_path):
+    (tmp_path / "answers.csv").write_text("000001.png,maybe\n")
+    commands = ["quiz 4-4 --num 2", "generate 4-4 --num 2 --dest key.npz", "score answers.csv --data key.npz"]
+    code = f"from allpairs.cli import app\nfor each in {commands}: app(each.split(), standalone_mode=False)"
+    done = run(code, tmp_path)
+    assert "2 errors in 2" in done.stdout and (tmp_path / "quiz.html").exists(), done.stderr
 
 
 def test_a_metered_run(tmp_path):

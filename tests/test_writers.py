@@ -34,7 +34,8 @@ def everything():
 
 def assert_whole(count):
     names = [f"out/{n:06}.png" for n in range(count)]
-    assert everything() == ["out", *names, "out/labels.csv"]
+    assert everything() == ["out", *names, "out/labels.csv", "out/metadata.jsonl"]
+    assert len(Path("out/metadata.jsonl").read_text().splitlines()) == count
     assert np.array_equal([Image.open(name) for name in names], TASK.batch(count).images)
     assert np.array_equal(np.loadtxt("out/labels.csv"), TASK.batch(count).labels)
 

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from allpairs.errors import AllPairsError
 
-FOR_MODELS = ("jinja2", "matplotlib", "safetensors", "scipy", "submitit", "timm", "torch")  # requirements/models.txt
+FOR_MODELS = ("jinja2", "matplotlib", "safetensors", "submitit", "timm", "torch")  # requirements/models.txt
 
 
 class MissingPackageError(AllPairsError, ImportError):

@@ -8,14 +8,14 @@ from typing import Annotated, NoReturn
 import typer
 
 from allpairs import __version__
-from allpairs.cli import experiments, models, report, scenes, train
+from allpairs.cli import answers, experiments, models, report, scenes, train
 from allpairs.dependencies import naming_missing_packages
 from allpairs.errors import AllPairsError
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in (
     scenes.generate, scenes.show, train.train, models.evaluate, models.predict, models.explain, models.verify,
-    experiments.study, experiments.benchmark, report.report,
+    answers.score, answers.quiz, experiments.study, experiments.benchmark, report.report,
 ):  # fmt: skip
     app.command()(command)
 

@@ -12,17 +12,15 @@ from allpairs.cli import options
 from allpairs.errors import AllPairsError
 from allpairs.limits import MAX_SCENES, MAX_SIDE
 
-_PAIRS_LISTED, _REASONS_LISTED = 21, 4
-Csv = Annotated[Path | None, Option(help="The labels of a folder of images. Default: its labels.csv.")]
-LabelColumn = Annotated[str | None, Option(metavar="NAME|N", help="The heading or number of the column of labels.")]
+_REASONS_LISTED = 4
 
 
 def evaluate(
     run: options.RunName,
     task: Annotated[str | None, Option(help="Another task than the run's own, or your own task again.")] = None,
     data: Annotated[Path | None, Option(help="FILE.npz with images and labels, or a folder of images.")] = None,
-    csv: Csv = None,
-    label_column: LabelColumn = None,
+    csv: options.Csv = None,
+    label_column: options.LabelColumn = None,
     model: options.OwnModel = None,
     size: options.Size = None,
     symbols: options.Symbols = None,
@@ -57,12 +55,12 @@ def evaluate(
 
 
 def _in_words(scored: dict[str, Any]) -> str:
-    from allpairs.reporting.diagnosis import error_rate, explanation, true_scenes
-    from allpairs.reporting.scores import concepts_in_words, with_interval
-    from allpairs.reporting.tables import Table, one_line
+    from allpairs.reporting.diagnosis import explanation, pairs_table
+    from allpairs.reporting.scores import concepts_in_words, score_in_words
+    from allpairs.reporting.tables import one_line
     from allpairs.tasks import Variant
 
-    errors, count, pairs, reasons = scored["errors"], scored["count"], scored["pairs"], scored["unsure_reasons"]
+    pairs, reasons = scored["pairs"], scored["unsure_reasons"]
     source, sure_errors = Variant.noted(scored).title(scored.get("task") or scored["data"]), scored["sure_errors"]
     training = {
         True: f"outside its training: {scored['outside_reason']}",
@@ -70,7 +68,7 @@ def _in_words(scored: dict[str, Any]) -> str:
         None: "the files do not say their task, so it may lie outside the training",
     }
     lines = [
-        f"{source}: accuracy {with_interval(errors, count)}, {errors:,} errors in {count:,}",
+        f"{source}: {score_in_words(scored)}",
         training[scored["outside_training"]],
         f"unsure of {sum(reasons.values()):,} scenes ({scored['unsure']:.1%}); {sure_errors:,} errors in the rest",
         *(f"  {scenes:,}: {reason}" for reason, scenes in list(reasons.items())[:_REASONS_LISTED]),
@@ -78,11 +76,7 @@ def _in_words(scored: dict[str, Any]) -> str:
     ]
     lines = list(map(one_line, lines))
     if pairs:
-        worst = sorted(pairs, key=error_rate, reverse=True)[:_PAIRS_LISTED]
-        groups = [*((" and ".join(pair["types"]), pair) for pair in worst), ("true scenes", true_scenes(scored))]
-        rows = [[name, f"{group['errors']:,}", f"{group['scenes']:,}"] for name, group in groups]
-        header = "odd types" if len(worst) == len(pairs) else f"odd types (the worst {len(worst)} of {len(pairs)})"
-        lines.append(Table([header, "errors", "scenes"], rows, explanation(scored)).plain())
+        lines.append(pairs_table(scored, explanation(scored)).plain())
     return "\n".join(lines)
 
 
@@ -164,8 +158,8 @@ def verify(
     model: options.OwnModel = None,
     task: Annotated[str | None, Option(help="Needed if the run is of your own task, or its data has moved.")] = None,
     symbols: Annotated[str | None, Option(metavar="DIR", help="Needed if the run's symbols have moved.")] = None,
-    csv: Csv = None,
-    label_column: LabelColumn = None,
+    csv: options.Csv = None,
+    label_column: options.LabelColumn = None,
     device: options.Device = "auto",
     data_dir: options.DataDir = None,
 ) -> None:

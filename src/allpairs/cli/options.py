@@ -30,6 +30,8 @@ Device = Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")]
 DataDir = Annotated[
     Path | None, Option(help="Local files of a natural-image set or of the digits, in place of a download.")
 ]
+Csv = Annotated[Path | None, Option(help="The labels of a folder of images. Default: its labels.csv.")]
+LabelColumn = Annotated[str | None, Option(metavar="NAME|N", help="The heading or number of the column of labels.")]
 OwnModel = Annotated[str | None, Option(metavar="FILE.py:FACTORY", help="Needed if the run is of your own model.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace the output file if it exists.")]
 AsJson = Annotated[bool, Option("--json", help="Print one JSON object.")]

@@ -16,17 +16,26 @@ def report(
     export: Annotated[
         Path | None, Option(help="A folder for figures (PDF, PNG) and tables (CSV, Markdown, LaTeX).")
     ] = None,
+    name: Annotated[
+        list[str] | None, Option(metavar="[ENTRY=]LABEL", help="Labels an entry, or the one entry of each DIR in turn.")
+    ] = None,
+    columns: Annotated[
+        str | None, Option(metavar="A,B,…", help="Up to eight for the main table, such as entry,labels,accuracy.")
+    ] = None,
     overwrite: options.Overwrite = False,
 ) -> None:
-    """Write one self-contained page about runs, finished or under way."""
+    """Write one self-contained page about runs, finished or under way, and about scored answers."""
     refuse_to_overwrite(out, overwrite=overwrite)
     from allpairs.reporting import page
     from allpairs.reporting.finding import find_entries
+    from allpairs.reporting.naming import renamed
+    from allpairs.reporting.results import chosen_columns
 
-    entries = find_entries(folders)
+    chosen = None if columns is None else chosen_columns(columns)
+    entries = renamed(find_entries(folders), name or [], folders)
     if export is not None:
         if not overwrite and is_occupied(export):
             raise AllPairsError(f"{export} is not an empty folder; choose another, or pass --overwrite")
-        page.export(entries, export)
-    write_text(out, page.page(entries))
+        page.export(entries, export, chosen)
+    write_text(out, page.page(entries, chosen))
     print(f"wrote {out}" + (f", and figures and tables in {export}" if export else ""))

@@ -46,6 +46,7 @@ def generate(
     seed: options.Seed = "0",
     split: options.Split = "train",
     start: options.Start = "0",
+    zoom: Annotated[str, Option(metavar="N", help="Draw each pixel as a square of N by N.")] = "1",
     data_dir: options.DataDir = None,
     overwrite: options.Overwrite = False,
 ) -> None:
@@ -61,7 +62,8 @@ def generate(
     count = parse_count(num, "--num")
     scene_seed = _used_seed(seed, chosen, split)
     with counting(count) as advance:
-        export = Export(chosen, count, scene_seed, split, options.index(start, "--start"), advance)
+        first = options.index(start, "--start")
+        export = Export(chosen, count, scene_seed, split, first, advance, parse_count(zoom, "--zoom"))
         if dest.suffix.lower() == ".npz":
             export.to_npz(dest, csv, overwrite)
         else:

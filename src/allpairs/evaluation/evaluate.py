@@ -16,7 +16,7 @@ from allpairs.evaluation.concepts import concept_scores
 from allpairs.evaluation.reader import NotedTask, Scene, in_batches
 from allpairs.evaluation.suite import run_suite
 from allpairs.evaluation.trained import TrainedModel
-from allpairs.io.folders import labelled_paths
+from allpairs.io.folders import labelled_paths, refuse_label_options
 from allpairs.limits import MAX_SCENES
 from allpairs.models import Factory
 from allpairs.quantities import parse_count
@@ -128,9 +128,8 @@ def _on_files(trained: TrainedModel, path: Path, csv: Path | None, column: str |
     if path.is_dir():
         paths, labels = labelled_paths(path, csv, trained.task.classes, column)
         scenes: Iterable[Scene] = map(trained.reader.file, paths)
-    elif (csv, column) != (None, None):
-        raise AllPairsError("--csv and --label-column go with a folder of images; an .npz holds its own labels")
     else:
+        refuse_label_options(csv, column)
         scenes, (_, labels, types, origin) = trained.reader.archive(path)
         noted = _noted_task(trained.task, NotedTask.of(origin))
         if types is not None and noted and types.max(initial=0) < len(alphabet_of(noted).type_names):

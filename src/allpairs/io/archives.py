@@ -13,6 +13,7 @@ from numpy.lib import format as npy
 from allpairs.errors import AllPairsError
 from allpairs.io.origin import ORIGIN_KEY, Origin, parse_origin
 from allpairs.io.pixels import as_bytes, check_total, is_grey, too_large
+from allpairs.io.zoom import unzoomed
 from allpairs.limits import MAX_CLASSES, MAX_SIDE
 
 _CHUNK_PIXELS = 2**18
@@ -33,21 +34,29 @@ class _Header(NamedTuple):
 
 def read_archive(path: Path, channels: int | None = None, classes: int | None = None) -> Archive:
     """With no `channels`, the images are grey unless one has colour. With no `classes`, any class may occur."""
-    with opened_archive(path) as archive:
-        arrays = {name: _array(archive, name, path) for name in ("labels", "types", ORIGIN_KEY)}
-        labels, types, note = arrays.values()
+    labels, types, origin = read_archive_labels(path, classes)
+    with opened_archive(path) as archive, archive.open("images.npy") as member:
+        images = _images(member, channels, path)
+    return Archive(unzoomed(images, origin), labels, types, origin)
+
+
+def read_archive_labels(path: Path, classes: int | None = None) -> tuple[np.ndarray, np.ndarray | None, Origin | None]:
+    """All of an `Archive` but its images, which stay packed."""
+    with opened_archive(path) as archive, archive.open("images.npy") as member:
+        count = next(iter(_header(member).shape), 0)
+        labels, types, note = (_array(archive, name, path) for name in ("labels", "types", ORIGIN_KEY))
         origin = None if note is None else parse_origin(str(note), path)
-        assert labels is not None
-        classes = classes or MAX_CLASSES
-        if labels.dtype.kind not in "biuf" or not np.isin(labels, range(classes)).all():
-            raise AllPairsError(f"the labels in {path} must be whole numbers from 0 to {classes - 1}")
-        with archive.open("images.npy") as member:
-            images = _images(member, channels, path)
-    if labels.size != len(images) or max(labels.shape, default=1) != labels.size:
-        raise AllPairsError(f"{path} has {len(images):,} images but {labels.size:,} labels, of shape {labels.shape}")
-    if types is not None and not (types.ndim == 2 and len(types) == len(images) and types.dtype.kind in "iu"):
+    assert labels is not None
+    classes = classes or MAX_CLASSES
+    if not count:
+        raise AllPairsError(f"{path} holds no images")
+    if labels.dtype.kind not in "biuf" or not np.isin(labels, range(classes)).all():
+        raise AllPairsError(f"the labels in {path} must be whole numbers from 0 to {classes - 1}")
+    if labels.size != count or max(labels.shape, default=1) != labels.size:
+        raise AllPairsError(f"{path} has {count:,} images but {labels.size:,} labels, of shape {labels.shape}")
+    if types is not None and not (types.ndim == 2 and len(types) == count and types.dtype.kind in "iu"):
         types = None
-    return Archive(images, labels.ravel().astype(np.int64), types, origin)
+    return labels.ravel().astype(np.int64), types, origin
 
 
 @contextmanager

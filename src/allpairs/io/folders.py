@@ -23,6 +23,11 @@ def labelled_paths(
     return paths, read_labels(csv or folder / LABELS_FILE, paths, classes, column)
 
 
+def refuse_label_options(csv: Path | None, column: str | int | None) -> None:
+    if (csv, column) != (None, None):
+        raise AllPairsError("--csv and --label-column go with a folder of images; an .npz holds its own labels")
+
+
 def stacked_images(paths: list[Path]) -> np.ndarray:
     """uint8 (count, height, width), or (count, 3, height, width) if any has colour.
 

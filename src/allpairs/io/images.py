@@ -14,6 +14,7 @@ from allpairs.files import number_order
 from allpairs.io.archives import opened_archive
 from allpairs.io.origin import ORIGIN_KEY, Origin, parse_origin
 from allpairs.io.pixels import as_bytes, is_grey, too_large
+from allpairs.io.zoom import unzoomed
 from allpairs.limits import MAX_SIDE, MAX_SYMBOL_SIDE
 
 LABELS_FILE = "labels.csv"
@@ -35,7 +36,7 @@ def image_paths(folder: Path) -> list[Path]:
 def read_image(path: Path, channels: int | None = None) -> tuple[np.ndarray, Origin | None]:
     """uint8 (height, width) or (3, height, width), and the note of our own exports.
 
-    With no `channels`, the image is grey unless it has colour.
+    With no `channels`, the image is grey unless it has colour. The zoom of an export is undone.
     """
     with _opened(path) as file:
         _prepare(file, path)
@@ -45,7 +46,8 @@ def read_image(path: Path, channels: int | None = None) -> tuple[np.ndarray, Ori
         else:
             pixels = np.moveaxis(np.asarray(picture.convert("RGB")), -1, 0)
             pixels = pixels[0] if channels is None and is_grey(pixels) else pixels
-    return pixels, None if note is None else parse_origin(note, path)
+    origin = None if note is None else parse_origin(note, path)
+    return unzoomed(pixels, origin), origin
 
 
 def read_with_alpha(path: Path) -> tuple[np.ndarray, np.ndarray]:

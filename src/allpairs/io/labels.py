@@ -1,28 +1,25 @@
 """Reading a file of labels for a folder of images."""
 
-import csv
-import io
-import re
-import unicodedata
 from pathlib import Path
 
 import numpy as np
 
 from allpairs.errors import AllPairsError
-from allpairs.limits import MAX_CLASSES, MAX_LABEL_FILE_BYTES
+from allpairs.io.sheets import key, places, read_sheet
+from allpairs.limits import MAX_CLASSES
 
 _HEADINGS = {"label", "labels", "target", "truth", "class"}
 _WORDS = {"false": 0, "true": 1, "no": 0, "yes": 1}
-_FOLDERS = re.compile(r"^.*[/\\](?=.*\.[a-z]+$)")
-_NUMBER = re.compile(r"\d{1,15}(\.\d*)?(e[+-]\d\d?)?")
 
 
 def read_labels(path: Path, images: list[Path], classes: int | None = 2, column: str | int | None = None) -> np.ndarray:
     """A label for each image. `column` is a heading, or a number from 1. With `classes=None`, any class may occur."""
     values = {str(label): label for label in range(classes or MAX_CLASSES)} | (_WORDS if classes in (2, None) else {})
-    names, stems = ({_key(getattr(image, part)): n for n, image in enumerate(images)} for part in ("name", "stem"))
-    headings = _HEADINGS if column is None else {_key(str(column))} - values.keys()
-    header, lines, columns = _table(path, {*values, *names}, headings)
+    names, stems = places([image.name for image in images])
+    headings = _HEADINGS if column is None else {key(str(column))} - values.keys()
+    if (sheet := read_sheet(path, {*values, *names}, headings, "labels")) is None:
+        raise AllPairsError(f"{path} holds no labels; they must be whole numbers from 0, true or false, or yes or no")
+    header, lines, columns = sheet.header, sheet.lines, {n: [*map(key, c)] for n, c in sheet.columns.items()}
     if len(lines) != len(images):
         raise AllPairsError(f"{path} has {len(lines):,} labels for {len(images):,} images, from line {lines[0]} on")
 
@@ -52,33 +49,3 @@ def read_labels(path: Path, images: list[Path], classes: int | None = 2, column:
             raise AllPairsError(f"line {line} of {path} has {fault}; labels must be {allowed}")
     labels = np.array([values[cell] for cell in columns[chosen[0]]], np.int64)
     return labels[np.argsort(orders.pop())] if orders else labels
-
-
-def _key(text: str) -> str:
-    """A cell without its case or folders. Spreadsheets write 1 as 1.00 and 000012 as 12, and NumPy 1 as 1.0e+00."""
-    text = _FOLDERS.sub("", unicodedata.normalize("NFKC", text).strip().lower())
-    return str(int(float(text))) if _NUMBER.fullmatch(text) and float(text).is_integer() else text
-
-
-def _table(path: Path, known: set[str], headings: set[str]) -> tuple[list[str], list[int], dict[int, list[str]]]:
-    """The header, line numbers and columns. The delimiter and the first row are found by the `known` cells."""
-    if path.stat().st_size > MAX_LABEL_FILE_BYTES:
-        raise AllPairsError(f"{path} is past the limit of {MAX_LABEL_FILE_BYTES >> 20} MiB for a file of labels")
-    try:
-        text = path.read_text("utf-8-sig")
-        rows = _rows(text, max("\t;,", key=lambda d: sum(len(known & {*row}) for _, row in _rows(text[:50_000], d))))
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise AllPairsError(f"{path} cannot be read; save it as CSV in UTF-8 ({error})") from None
-    first = next((n for n, (_, row) in enumerate(rows) if known & {*row} and not headings & {*row}), None)
-    if first is None:
-        raise AllPairsError(f"{path} holds no labels; they must be whole numbers from 0, true or false, or yes or no")
-    width = max(len(row) for _, row in rows[first:])
-    header = rows[first - 1][1] if first and len(rows[first - 1][1]) >= width else [""] * width  # or it is a title
-    columns = {n: [row[n] if n < len(row) else "" for _, row in rows[first:]] for n in range(len(header))}
-    return header, [line for line, _ in rows[first:]], {n: c for n, c in columns.items() if header[n] or any(c)}
-
-
-def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
-    rows = ((reader.line_num, [*map(_key, row)]) for row in reader if len(row) != 1 or not row[0].startswith("#"))
-    return [(line, row[: max(n for n, cell in enumerate(row, 1) if cell)]) for line, row in rows if any(row)]

@@ -9,6 +9,12 @@ from allpairs.errors import AllPairsError
 EXPORT_FORMAT_VERSION = 1
 ORIGIN_KEY = "allpairs"  # the name of an array in an .npz, or of a text chunk in a PNG
 Origin = dict[str, Any]  # format_version and task; ours also have size, task_version, split, seed, start, a variant
+_WHICH_SCENES = ("size", "symbols", "corruption", "split", "seed", "start")
+
+
+def scenes_in_words(origin: Origin) -> str:
+    """The same for all exports that begin with the same scenes, and fit for a cell of a sheet."""
+    return " ".join([str(origin["task"]), *(f"{key}={origin[key]}" for key in _WHICH_SCENES if origin.get(key))])
 
 
 def parse_origin(text: str, path: Path) -> Origin:

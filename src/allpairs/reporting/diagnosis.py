@@ -5,10 +5,11 @@ from typing import Any
 
 from allpairs.reporting.runs import Run
 from allpairs.reporting.scores import percent
+from allpairs.reporting.tables import Table
 from allpairs.tasks import AllPairs
 
 Diagnosis = Mapping[str, Any]  # the fields of a Score, as in diagnosis.json
-_LEAST_SCENES = 3
+_LEAST_SCENES, _PAIRS_LISTED = 3, 21
 _NEAR_CHANCE, _NEARLY_ALL = 0.4, 0.95
 
 
@@ -28,6 +29,15 @@ def true_scenes(diagnosis: Diagnosis) -> dict[str, int]:
         "scenes": diagnosis["count"] - sum(pair["scenes"] for pair in diagnosis["pairs"]),
         "errors": diagnosis["errors"] - sum(pair["errors"] for pair in diagnosis["pairs"]),
     }
+
+
+def pairs_table(diagnosis: Diagnosis, note: str = "") -> Table:
+    pairs = diagnosis["pairs"]
+    worst = sorted(pairs, key=error_rate, reverse=True)[:_PAIRS_LISTED]
+    groups = [*((" and ".join(pair["types"]), pair) for pair in worst), ("true scenes", true_scenes(diagnosis))]
+    rows = [[name, f"{group['errors']:,}", f"{group['scenes']:,}"] for name, group in groups]
+    header = "odd types" if len(worst) == len(pairs) else f"odd types (the worst {len(worst)} of {len(pairs)})"
+    return Table([header, "errors", "scenes"], rows, note)
 
 
 def advice(run: Run) -> str:

@@ -10,8 +10,9 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.image import imread
 from matplotlib.offsetbox import AnnotationBbox, OffsetImage
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, NullFormatter, NullLocator
 
 from allpairs.files import write_bytes
 from allpairs.quantities import rough_count
@@ -38,13 +39,22 @@ def save(figure: Figure, folder: Path, name: str) -> None:
 def _axes(title: str, across: str, up: str, legend_lines: int) -> tuple[Figure, Axes]:
     figure = Figure((5.2, 3.4 + 0.19 * min(legend_lines, _MOST_IN_LEGEND)), layout="constrained")
     axes = figure.subplots()
-    axes.set(xscale="log", xlabel=across, ylabel=up)
     axes.set_title("\n".join(map(one_line, title.splitlines())), fontsize=10, parse_math=False)
+    _style(axes, across, up)
+    return figure, axes
+
+
+def _style(axes: Axes, across: str, up: str) -> None:
+    axes.set(xscale="log", xlabel=across, ylabel=up)
     axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: rough_count(value)))
     axes.xaxis.set_minor_formatter(NullFormatter())
     axes.spines[["top", "right"]].set_visible(False)
     axes.grid(alpha=0.25)
-    return figure, axes
+
+
+def _show_a_tick(axes: Axes) -> None:
+    if np.ptp(np.log10(axes.get_xlim())) < 1.2:
+        axes.set_xlim(left=axes.get_xlim()[1] / 16)
 
 
 def _legend(figure: Figure, handles: Sequence[Any], labels: Sequence[str]) -> None:
@@ -78,10 +88,52 @@ def curves(entries: Sequence[Entry], against: str, title: str) -> Figure:
         axes.plot(changes, np.interp(changes, places, median), "^", color=colour, markersize=5)
     if not drawn:
         axes.set_xlim(1, 10)
-    elif np.ptp(np.log10(axes.get_xlim())) < 1.2:
-        axes.set_xlim(left=axes.get_xlim()[1] / 16)  # so that a labelled tick is in view
+    _show_a_tick(axes)
     axes.set_ylim(top=1.02)  # or noise around chance would look like learning
     _legend(figure, lines, [f"{entry.name} ({entry.track})" for entry in drawn])
+    return figure
+
+
+def _series(points: Sequence[Mapping[str, Any]], key: str) -> tuple[list[int], np.ndarray]:
+    """A value that was not measured is NaN, which leaves a gap."""
+    return [max(point["samples"], 1) for point in points], np.array([point.get(key) for point in points], float)
+
+
+def _by_phase(run: Run) -> list[list[dict[str, Any]]]:
+    assert run.config is not None
+    phases = [n for n, phase in enumerate(run.config.recipe.phases) for _ in run.config.stages_of(phase)]
+    return [list(points) for _, points in itertools.groupby(run.points, lambda point: phases[point["stage"]])]
+
+
+def training_curves(entry: Entry) -> Figure | None:
+    """Each seed's training accuracy beside its validation accuracy, and its loss. None if no loss was recorded."""
+    runs = [run for run in entry.runs if any(point.get("train_loss") is not None for point in run.points)]
+    if not runs:
+        return None
+    figure = Figure((8.4, 2.9))  # with fixed margins, since a report has many of these and fitting them is slow
+    margins = {"left": 0.08, "right": 0.98, "bottom": 0.17, "top": 0.89, "wspace": 0.27}
+    accuracy, loss = figure.subplots(1, 2, sharex=True, gridspec_kw=margins)
+    line: dict[str, Any] = {"marker": ".", "markersize": 3, "linewidth": 1.2, "alpha": 1 if len(runs) == 1 else 0.6}
+    for run in runs:
+        accuracy.plot(*_series(run.points, "accuracy"), color="tab:blue", label="validation", **line)
+        accuracy.plot(*_series(run.points, "train_accuracy"), "--", color="tab:orange", label="training", **line)
+        for points in _by_phase(run):  # each has a loss of its own, so no line joins them
+            loss.plot(*_series(points, "train_loss"), color="tab:orange", **line)
+    losses = np.concatenate([_series(run.points, "train_loss")[1] for run in runs])
+    if np.nanmin(losses) < 0:
+        loss.set_yscale("symlog", linthresh=0.1)
+    elif np.nanmax(losses) > 100 * np.nanmin(losses) > 0:
+        loss.set_yscale("log")
+    for axes, name in ((accuracy, "accuracy"), (loss, "training loss")):
+        _style(axes, "training samples", name)
+        axes.xaxis.set_minor_locator(NullLocator())
+        axes.yaxis.set_minor_locator(NullLocator())
+        axes.yaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+        for points in _by_phase(runs[0])[1:]:
+            axes.axvline(points[0]["samples"], color="grey", linestyle=":", linewidth=1)
+    _show_a_tick(accuracy)
+    accuracy.set_ylim(min(accuracy.get_ylim()[0], 0.45), 1.02)
+    accuracy.legend(handles=accuracy.lines[:2], loc="lower left", bbox_to_anchor=(0, 0.98), ncols=2, frameon=False)
     return figure
 
 
@@ -101,6 +153,14 @@ def by_set_size(series: Mapping[str, Sequence[Entry]], title: str) -> Figure:
         handles += axes.plot(sizes, [point["train_accuracy"] for _, _, point in runs], "x", color=colour)
         labels += [f"{name}: test", f"{name}: training"]
     _legend(figure, handles, labels)
+    return figure
+
+
+def type_maps(path: Path) -> Figure:
+    """The picture that a run stored, with its pixels kept sharp."""
+    pixels = imread(path)
+    figure = Figure((pixels.shape[1] / 80, pixels.shape[0] / 80))
+    figure.add_axes((0, 0, 1, 1), frameon=False, xticks=[], yticks=[]).imshow(pixels, interpolation="none")
     return figure
 
 

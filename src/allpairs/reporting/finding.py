@@ -3,12 +3,13 @@
 import os
 import re
 from collections import Counter, defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from allpairs.errors import AllPairsError
-from allpairs.reporting.runs import Entry, Run
-from allpairs.runs.folder import CONFIG, FAILURE, PRETRAINED, RESULT
+from allpairs.reporting.runs import AnsweredEntry, Entry, Run
+from allpairs.runs.folder import CONFIG, FAILURE, PRETRAINED, RESULT, SCORE
 
 _SEED_FOLDER = re.compile(r"seed-\d+")
 _BYTES_SNIFFED = 2**16
@@ -31,6 +32,10 @@ def _is_run(folder: Path) -> bool:
     return _mentions(folder / CONFIG, "format_version", "request") or _mentions(folder / RESULT, "test_errors", "track")
 
 
+def _is_score(folder: Path) -> bool:
+    return _mentions(folder / SCORE, "format_version", "accuracy", "interval")
+
+
 def _folders(roots: Iterable[Path]) -> Iterator[Path]:
     """Each folder once. Links are followed last, so that a folder goes by its real name where it has both."""
     seen, waiting = set(), deque(Path(os.path.normpath(root.absolute())) for root in roots)
@@ -49,12 +54,24 @@ def find_runs(*roots: Path) -> list[Run]:
     for root in roots:
         if not root.is_dir():
             raise AllPairsError(f"{root} is not a folder")
-        if not any(map(_is_run, _folders([root]))):
+        if not any(_is_run(folder) or _is_score(folder) for folder in _folders([root])):
             raise AllPairsError(f"there is no run in {root}")
     return [Run.read(folder) for folder in _folders(roots) if _is_run(folder)]
 
 
-def find_entries(roots: Iterable[Path]) -> list[Entry]:
+def find_entries(roots: Sequence[Path]) -> list[Entry]:
+    """Those of runs, and then those of sheets of answers."""
+    trained, answered = _trained(roots), [AnsweredEntry.read(each) for each in _folders(roots) if _is_score(each)]
+    uses = Counter((each.name, each.task) for each in (*trained, *answered))
+    return trained + [
+        each
+        if uses[each.name, each.task] == 1
+        else replace(each, name=f"{each.name} ({each.runs[0].folder.path.name})")
+        for each in answered
+    ]
+
+
+def _trained(roots: Sequence[Path]) -> list[Entry]:
     siblings: dict[Path, list[Run]] = defaultdict(list)
     for run in find_runs(*roots):
         siblings[run.folder.path.parent].append(run)

@@ -37,8 +37,10 @@ PUBLISHED = (
 
 def paper_table(tasks: set[str]) -> Table:
     rows = [[row.task, row.model, row.parameters, row.samples, row.accuracy] for row in PUBLISHED if row.task in tasks]
+    if tasks & {"4-4", "5-5", "6-6", "7-7"}:
+        rows.append(["4-4 to 7-7", "expert human, 8–9 s a scene", "", "", "0.990"])
     return Table(
         ["task", "model", "parameters", "samples", "test accuracy"],
         rows,
-        "All on the strict track and the standard task.",
+        "The models are all on the strict track and the standard task.",
     )

@@ -1,6 +1,8 @@
 """Scenes and symbols as pictures. Pillow only."""
 
+import base64
 import io
+import math
 from collections.abc import Sequence
 from functools import cache
 
@@ -21,6 +23,10 @@ def png(picture: Image.Image) -> bytes:
     content = io.BytesIO()
     picture.save(content, "png")
     return content.getvalue()
+
+
+def data_url(content: bytes, kind: str = "png") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
 def _enlarged(image: np.ndarray, zoom: int) -> Image.Image:
@@ -53,8 +59,27 @@ def symbol_icon(name: str) -> Image.Image:
     return _enlarged(symbol_forms(name, 1)[0], 2)
 
 
+def _by_type(examples: Examples) -> list[np.ndarray]:
+    return np.split(examples.images.reshape(-1, SIDE, SIDE), examples.starts[1:-1])
+
+
+def type_examples(task: Task, zoom: int = 1) -> dict[str, Image.Image]:
+    """A strip of training examples for each of an N-K task's first types. Empty if each scene has new types."""
+    symbols, names = alphabet_of(task), task.type_names[:_TYPES_SHOWN]
+    if not symbols.fixed:
+        return {}
+    examples = symbols.examples("train")
+    forms = [symbol_forms(name, _EXAMPLES_SHOWN) for name in names] if examples is None else _by_type(examples)
+    return {name: _enlarged(np.hstack(list(forms[n][:_EXAMPLES_SHOWN])), zoom) for n, name in enumerate(names)}
+
+
+def legend(task: Task) -> Image.Image | None:
+    tiles = [(strip, " ".join(name.split()), "black") for name, strip in type_examples(task, 3).items()]
+    return _sheet(tiles, max(math.isqrt(len(tiles) // 2), 1)) if tiles else None
+
+
 def _sheet(tiles: Sequence[tuple[Image.Image, str, str]], across: int) -> Image.Image:
-    width, height = tiles[0][0].width + _GUTTER, tiles[0][0].height + _CAPTION + _GUTTER
+    width, height = max(tile.width for tile, _, _ in tiles) + _GUTTER, tiles[0][0].height + _CAPTION + _GUTTER
     sheet = Image.new("RGB", (across * width + _GUTTER, -(-len(tiles) // across) * height + _GUTTER), "white")
     font = ImageFont.load_default(17)
     for n, (tile, caption, colour) in enumerate(tiles):
@@ -90,7 +115,7 @@ def gallery(task: Task, seed: int = 0, across: int = 4) -> Image.Image:
 def _examples_sheet(symbols: Alphabet, examples: Examples, used: int, width: int) -> Image.Image:
     """The first training examples of each type, as they were read. Types that the task leaves out have grey names."""
     shown = _TYPES_SHOWN if symbols.fixed else _FIGURES_SHOWN
-    types = np.split(examples.images.reshape(-1, SIDE, SIDE), examples.starts[1:-1])[:shown]
+    types = _by_type(examples)[:shown]
     most, tiles = min(max(map(len, types)), _EXAMPLES_SHOWN), []
     for n, images in enumerate(types):
         strip = np.hstack([*images[:most], *np.zeros((max(most - len(images), 0), SIDE, SIDE), np.uint8)])

@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from allpairs.quantities import exact_count
-from allpairs.runs.config import Config
+from allpairs.runs.config import Config, Request
 from allpairs.runs.folder import CONFIG, RunFolder
+from allpairs.tasks import Variant
+from allpairs.tasks.registry import pairs_and_types
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,9 @@ class Run:
             return cls(folder, failure=folder.failure())
         result = folder.result()
         return cls(folder, folder.config(), result, tuple(folder.metrics()), None if result else folder.failure())
+
+    def diagnosis(self) -> dict[str, Any] | None:
+        return self.folder.diagnosis() if self.config else self.result
 
     @property
     def seed(self) -> float:
@@ -66,11 +71,11 @@ class Entry:
     @property
     def task(self) -> str:
         """With whatever departs from the standard task, so that it equals a task's name only if nothing does."""
-        return ", ".join([self.config.request.task, *departures(self.config)]) if self.config else ""
+        return ", ".join([self.config.request.task, *departures(self.config.request)]) if self.config else ""
 
     @property
     def is_standard(self) -> bool:
-        return self.config is not None and not departures(self.config)
+        return self.config is not None and not departures(self.config.request)
 
     @property
     def track(self) -> str:
@@ -88,9 +93,46 @@ class Entry:
         return 2 * sum(run.solved for run in self.runs) > len(self.runs)
 
 
-def departures(config: Config) -> list[str]:
+class AnsweredEntry(Entry):
+    """A scored sheet of answers. It has a test score, but no training."""
+
+    @classmethod
+    def read(cls, path: Path) -> "AnsweredEntry":
+        score = (folder := RunFolder(path)).score()
+        tested = {f"test_{key}": score[key] for key in ("accuracy", "errors", "count")}
+        return cls(score["name"], [Run(folder, result=score | tested | {"solved": False})])
+
+    @property
+    def ended(self) -> list[Run]:
+        return []
+
+    @property
+    def task(self) -> str:
+        return answered_task(self.results[0])
+
+    @property
+    def is_standard(self) -> bool:
+        return self.task == self.results[0].get("task")
+
+    @property
+    def track(self) -> str:
+        return "answer sheet"
+
+
+def answered_task(score: dict[str, Any]) -> str:
+    """As `Entry.task`, for a sheet of answers."""
+    if "task" not in score:
+        return f"user's data {score['data']}"
+    task, (symbols, corruption) = str(score["task"]), Variant.noted(score)
+    found = Variant.noted(score).departures()
+    if pairs_and_types(task) and "size" in score:
+        found = departures(Request(task, score["size"], "", "", 0, symbols=symbols, corruption=corruption))
+    split = score.get("split", "test")
+    return ", ".join([task, *found, *[f"{split} split"] * (split != "test")])
+
+
+def departures(request: Request) -> list[str]:
     """How a run's task differs from the standard task of its name."""
-    request = config.request
     found = [f"user's {kind} {request.code[kind][:6]}" for kind in ("task", "data") if kind in request.code]
     found += request.variant.departures()
     if request.standard_size not in (None, request.size):

@@ -22,6 +22,11 @@ def with_interval(errors: int, count: int) -> str:
     return f"{percent(1 - errors / count)} ({percent(low)[:-1]}–{percent(high)[:-1]})"
 
 
+def score_in_words(scored: dict[str, Any]) -> str:
+    errors, count = scored["errors"], scored["count"]
+    return f"accuracy {with_interval(errors, count)}, {errors:,} errors in {count:,}"
+
+
 def concepts_in_words(concepts: dict[str, Any]) -> str:
     return (
         f"counts: all right in {concepts['exact_histograms']:.1%} of {concepts['scenes']:,} scenes, "
@@ -45,6 +50,15 @@ def median_accuracy(entry: Entry) -> str:
     return f"{percent(latest[0]['accuracy'])} on validation so far" if latest else ""
 
 
+def mean_accuracy(entry: Entry) -> str:
+    """Over the seeds that have finished, with their standard deviation, as in the paper."""
+    accuracies = [result["test_accuracy"] for result in entry.results]
+    if not accuracies:
+        return "under way" if any(run.under_way for run in entry.runs) else "failed"
+    spread = f" ± {statistics.stdev(accuracies):.4f}" if len(accuracies) > 1 else ""
+    return f"{math.floor(statistics.mean(accuracies) * 1e4 + 1e-6) / 1e4:.4f}{spread}"  # 1.0000 only without errors
+
+
 def errors_by_seed(entry: Entry) -> str:
     def state(run: Run) -> str:
         return str(run.result["test_errors"]) if run.result else "failed" if run.failure else "under way"
@@ -53,7 +67,7 @@ def errors_by_seed(entry: Entry) -> str:
 
 
 def solved_count(entry: Entry) -> str:
-    ended, under_way = len(entry.ended), len(entry.runs) - len(entry.ended)
+    ended, under_way = len(entry.ended), sum(run.under_way for run in entry.runs)
     parts = [f"{sum(run.solved for run in entry.runs)} of {ended}"] * bool(ended)
     return ", ".join(parts + [f"{under_way} under way"] * bool(under_way))
 
@@ -117,7 +131,7 @@ COLUMNS: dict[str, Callable[[Entry], str]] = {
     "seconds to 99%": cost("seconds_to_99"),
     "samples to solved": cost("samples_to_solved"),
     "seconds to solved": cost("seconds_to_solved"),
-    "hardware": lambda entry: "; ".join(sorted({result["device"] for result in entry.results})),
+    "hardware": lambda entry: "; ".join(sorted({result.get("device", "") for result in entry.results})),
 }
 # For the docs, which give durations with their unit.
 DURATIONS = {
@@ -126,6 +140,14 @@ DURATIONS = {
     "time to solved": cost("seconds_to_solved", rough_duration),
     "start-up time": typical("startup_seconds", max, rough_duration),
 }
+# For the report alone.
+FURTHER: dict[str, Callable[[Entry], str]] = {
+    "mean accuracy": mean_accuracy,
+    "test scenes": typical("test_count", form="{:,.0f}".format),
+    "missing": typical("missing", form="{:,.0f}".format),
+    "unreadable": typical("unreadable", form="{:,.0f}".format),
+    "seconds a scene": typical("seconds_per_scene", form="{:.1f}".format),
+}
 NOTE = (
     "Accuracy is the middle seed's, with its exact 95% interval. Costs are medians with quartiles, over the seeds that "
     "have ended; ∞ is a miss. Solved is at most one error in 2,000 test scenes."
@@ -133,4 +155,5 @@ NOTE = (
 
 
 def results_table(entries: Sequence[Entry], columns: Sequence[str] = tuple(COLUMNS), note: str = NOTE) -> Table:
-    return Table(columns, [[(COLUMNS | DURATIONS)[column](entry) for column in columns] for entry in entries], note)
+    cells = COLUMNS | DURATIONS | FURTHER
+    return Table(columns, [[cells[column](entry) for column in columns] for entry in entries], note)

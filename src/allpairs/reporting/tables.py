@@ -8,12 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from allpairs.files import write_text
+from allpairs.reporting.latex import latex_table
 
-_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": r"\textless{}",
-    ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "]": "{]}", "*": "{*}",
-    "±": r"$\pm$", "–": "--", "×": r"$\times$", "∞": r"$\infty$",
-}  # fmt: skip
 SUFFIXES = (".md", ".csv", ".tex")
 
 
@@ -47,23 +43,7 @@ class Table:
         return text.getvalue()
 
     def latex(self) -> str:
-        escape = str.maketrans(_LATEX)
-        header, *rows = (" & ".join(cell.translate(escape) for cell in row) + r" \\" for row in self._lines())
-        start = rf"\begin{{tabular}}{{{'l' * len(self.header)}}}"
-        return "\n".join(
-            [
-                start,
-                r"\hline",
-                header,
-                r"\hline",
-                *rows,
-                r"\hline",
-                r"\end{tabular}",
-                "",
-                self.note.translate(escape),
-                "",
-            ]
-        )
+        return latex_table(self._lines(), one_line(self.note))
 
     def plain(self) -> str:
         lines = self._lines()
@@ -71,6 +51,11 @@ class Table:
         rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in lines]
         return "\n".join(rows + [one_line(self.note)] * bool(self.note))
 
-    def save(self, folder: Path, name: str) -> None:
-        for suffix, text in zip(SUFFIXES, (self.markdown(), self.csv(), self.latex()), strict=True):
-            write_text(folder / f"{name}{suffix}", text)
+    def save(self, folder: Path, name: str, suffixes: Sequence[str] = SUFFIXES) -> None:
+        """A table without rows gets no file, and loses an earlier one."""
+        forms = dict(zip(SUFFIXES, (self.markdown, self.csv, self.latex), strict=True))
+        for suffix in suffixes:
+            if self.rows:
+                write_text(folder / f"{name}{suffix}", forms[suffix]())
+            else:
+                (folder / f"{name}{suffix}").unlink(missing_ok=True)

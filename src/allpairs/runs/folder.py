@@ -28,8 +28,9 @@ CONFIG, METRICS, RESULT, DIAGNOSIS, FAILURE = (
     "failure.txt",
 )
 WEIGHTS, STATE, TYPE_MAPS, MISTAKES = "model.safetensors", "state.pt", "type_maps.png", "mistakes.npz"
-SUITE = "suite.json"
+SUITE, SCORE = "suite.json", "score.json"
 _LOCK = ".lock"
+_SCORE_KEYS = {"name", "data", "accuracy", "errors", "count", "pairs", "classes", "missing", "unreadable"}
 _RESULT_KEYS = {"task", "track", "model", "seed", "samples", "train_seconds", "test_accuracy", "test_errors"}
 
 
@@ -75,8 +76,7 @@ class RunFolder:
     def config(self) -> Config:
         with self.reading(CONFIG) as path:
             values = json.loads(path.read_bytes())
-            if (version := values.pop("format_version")) > FORMAT_VERSION:
-                raise AllPairsError(f"{self.path} has format version {version}, which needs a newer allpairs")
+            self._check_version(version := values.pop("format_version"))
             config = Config.from_dict(config_from_version_1(values) if version == 1 else values)
             if config.task_version != config.task().version:
                 raise AllPairsError(
@@ -112,6 +112,19 @@ class RunFolder:
             return None
         with self.reading(SUITE) as path:
             return list(json.loads(path.read_bytes())["suite"])
+
+    def score(self) -> dict[str, Any]:
+        """Of a sheet of answers, whose folder holds nothing else."""
+        with self.reading(SCORE) as path:
+            score: dict[str, Any] = json.loads(path.read_bytes())
+            self._check_version(score["format_version"])
+            if missing := _SCORE_KEYS - score.keys():
+                raise KeyError(min(missing))
+        return score
+
+    def _check_version(self, version: int) -> None:
+        if version > FORMAT_VERSION:
+            raise AllPairsError(f"{self.path} has format version {version}, which needs a newer allpairs")
 
     def mistakes(self) -> Batch | None:
         """The scenes of the diagnosis's mistakes, kept for a user's task, which a report cannot draw again."""

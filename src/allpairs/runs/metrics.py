@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from allpairs.errors import AllPairsError
+from allpairs.limits import MAX_TYPES_BY_PAIR
 from allpairs.tasks import Batch, Task, alphabet_of
 
 Predictor = Callable[[np.ndarray], np.ndarray]  # images as in a Batch -> logits (count, classes)
@@ -17,7 +18,6 @@ Predictor = Callable[[np.ndarray], np.ndarray]  # images as in a Batch -> logits
 LEVELS = {"99": 100, "solved": 2000}
 _CHUNK_SCENES, _CHUNK_BYTES = 500, 2**24
 MISTAKES_KEPT = 12
-_MOST_TYPES_BY_PAIR = 64
 
 
 def meets(level: str, errors: int, count: int) -> bool:
@@ -70,7 +70,7 @@ def score_logits(
     batches: Iterable[tuple[np.ndarray, Batch]], task: Task | None, enough_errors: int | None = None
 ) -> Score:
     names = task.type_names if task is not None and task.pairs_up and alphabet_of(task).fixed else ()
-    names = names if len(names) <= _MOST_TYPES_BY_PAIR else ()
+    names = names if len(names) <= MAX_TYPES_BY_PAIR else ()
     scenes_by_pair, errors_by_pair = np.zeros((2, len(names), len(names)), np.int64)
     mistakes: list[dict[str, Any]] = []
     scenes_by_label, errors_by_label = Counter[int](), Counter[int]()

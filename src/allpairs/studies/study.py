@@ -1,7 +1,5 @@
 """Running one of the paper's studies, at full scale or shortened, into a table and a figure."""
 
-import math
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +14,7 @@ from allpairs.limits import MAX_RUN_SEEDS
 from allpairs.models import known_architecture
 from allpairs.reporting import figures
 from allpairs.reporting.runs import Entry
-from allpairs.reporting.scores import COLUMNS
+from allpairs.reporting.scores import COLUMNS, mean_accuracy
 from allpairs.reporting.tables import Table
 from allpairs.runs.resolve import configure, make_request, preset_for
 from allpairs.studies.catalogue import STUDIES, Row
@@ -103,7 +101,7 @@ class StudyRun:
             Entry(row.name, [run for run in runs if run.folder.path.parent.name == row.name]) for row in self.rows
         ]
         rows = [
-            [row.name, row.paper, _mean_accuracy(entry), *(COLUMNS[column](entry) for column in _SHOWN)]
+            [row.name, row.paper, mean_accuracy(entry), *(COLUMNS[column](entry) for column in _SHOWN)]
             for row, entry in zip(self.rows, entries, strict=True)
         ]
         hardware = "; ".join(sorted({result["device"] for entry in entries for result in entry.results}))
@@ -120,11 +118,3 @@ class StudyRun:
             ]
             figures.save(figures.curves(captioned, "samples", title), out, "figure")
         return table, entries
-
-
-def _mean_accuracy(entry: Entry) -> str:
-    accuracies = [result["test_accuracy"] for result in entry.results]
-    if not accuracies:
-        return "failed"
-    spread = f" ± {statistics.stdev(accuracies):.4f}" if len(accuracies) > 1 else ""
-    return f"{math.floor(statistics.mean(accuracies) * 1e4 + 1e-6) / 1e4:.4f}{spread}"  # 1.0000 only without errors

@@ -10,7 +10,7 @@ import numpy as np
 
 from allpairs.errors import AllPairsError
 from allpairs.io.archives import read_archive
-from allpairs.io.folders import labelled_paths, stacked_images
+from allpairs.io.folders import labelled_paths, refuse_label_options, stacked_images
 from allpairs.tasks.base import HELD_OUT_SCENES, Batch, Task
 
 _LEAST_IMAGES = 20
@@ -83,8 +83,7 @@ class FileTask(Task):
             return stacked_images(paths), labels
         if not self.path.exists():
             raise AllPairsError(f"{self.path} does not exist")
-        if self.csv is not None or self.label_column is not None:
-            raise AllPairsError("--csv and --label-column go with a folder of images; an .npz holds its own labels")
+        refuse_label_options(self.csv, self.label_column)
         return read_archive(self.path)[:2]
 
     def __reduce__(self) -> tuple[Any, ...]:
