@@ -12,17 +12,23 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from generator import glyphs, written
 from timing import best_rate
 from torch.utils.data import DataLoader
 
 import allpairs
+from allpairs.evaluation.answers import score_answers
+from allpairs.evaluation.explain import explain
 from allpairs.evaluation.predict import predict
+from allpairs.evaluation.suite import run_suite
 from allpairs.evaluation.trained import TrainedModel
 from allpairs.hardware import processor_name
-from allpairs.io.export import Export
+from allpairs.io.export import Export, file_names
 from allpairs.io.images import image_paths
 from allpairs.kernels.floats import as_floats
 from allpairs.reporting.tables import Table
+from allpairs.tasks import Variant
+from allpairs.tasks.corruptions import CORRUPTIONS
 
 TASKS = [allpairs.task(*each) for each in (("5-5", 83), ("16-16",), ("pentomino",))]
 STORED_RUN = Path(__file__).parent.parent / "records" / "7-7-strict" / "seed-0"
@@ -141,14 +147,81 @@ def own_data(scratch, count=1_000_000, rounds=4):
     yield "added peak memory", on, (peak_bytes() - before) / 1e6, count * generated.size**2 / 1e6, " MB"
 
 
+def cpu_rate(work, count):
+    return best_rate(work, count, seconds=0.2, clock=time.process_time)
+
+
+def own_files(scratch, count=500):
+    """This part and the next three are by CPU time, at one size and at ten times that."""
+    task = TASKS[0]
+    for scenes in (count, 10 * count):
+        limit = cpu_rate(partial(task.batch, scenes, threads=1), scenes)
+        for kind, name, zoom in (("an .npz", "a.npz", 1), ("an .npz with zoom 4", "b.npz", 4), ("a folder", "c", 1)):
+            export, path = Export(task, scenes, zoom=zoom), scratch / f"{scenes}-{name}"
+            (export.to_npz if path.suffix else export.to_pngs)(path)
+            yield f"load {kind}", f"{scenes:,} scenes", cpu_rate(partial(allpairs.task, path), scenes), limit
+
+
+def variants(scratch, count=500):
+    """Digits need their files, so they are left to benchmarks/generator.py."""
+    letters = written(scratch / "letters", map(glyphs, "ABCDE"))
+    settings = [{"symbols": "novel"}, {"symbols": letters}, *({"corruption": name} for name in CORRUPTIONS)]
+    for scenes, options in itertools.product((count, 10 * count), settings):
+        task, name = allpairs.task(TASKS[0], **options), Path(*options.values()).name
+        rates = (cpu_rate(partial(each.batch, scenes, threads=1), scenes) for each in (task, TASKS[0]))
+        yield f"draw with {name}", f"{scenes:,} scenes", *rates
+
+
+def answers(scratch, count=2000):
+    task = TASKS[0]
+    for scenes in (count, 10 * count):
+        limit, sheet = cpu_rate(partial(task.batch, scenes, threads=1), scenes), scratch / "answers.csv"
+        names, export = file_names(scenes), Export(task, scenes)
+        order = np.random.default_rng(0).permutation(scenes)
+        sheet.write_text("".join(f'{names[n]},"Scene {n} has lines. ANSWER: {n % 3 > 0}"\n' for n in order))
+        for kind, path in (("an .npz", scratch / f"{scenes}.npz"), ("a folder", scratch / str(scenes))):
+            (export.to_npz if path.suffix else export.to_pngs)(path)
+            rate = cpu_rate(partial(score_answers, sheet, path), scenes)
+            yield f"score against {kind}", f"{scenes:,} scenes", rate, limit
+
+
+def diagnostics(scratch, count=20):
+    """Beside the model's forward passes over the same ready scenes."""
+    torch.set_num_threads(1)
+    task, trained = TASKS[0], TrainedModel("pretrained", device="cpu")
+
+    def forward(*batches):
+        ready = [part for images in batches for part in torch.from_numpy(as_floats(images)).split(64)]
+        with torch.no_grad():
+            return cpu_rate(lambda: [trained.module(part) for part in ready], sum(map(len, batches)))
+
+    for pairs in (2, 20):
+        export = Export(allpairs.task(f"{pairs}-9"), 1)
+        export.to_pngs(folder := scratch / f"explain-{pairs}")
+        rate = cpu_rate(partial(explain, trained, *image_paths(folder)), 1)
+        yield "explain", label(export.task), rate, forward(export.task.batch(1).images)
+    for scenes in (count, 10 * count):
+        suite = partial(run_suite, trained, task, scenes, trained.outside_training)
+        tasks = [allpairs.task(row["task"], row["size"], **Variant.noted(row).notes()) for row in suite()]
+        limit = forward(*(each.batch(scenes, split="test").images for each in tasks))
+        yield "evaluate --suite", f"{scenes:,} scenes a row", cpu_rate(suite, scenes * len(tasks)), limit
+
+
 def cells(what, on, value, baseline, unit="/s"):
     if baseline is None:
         return [what, on, f"{value:.2f} s", "", ""]
-    return [what, on, f"{value:,.0f}{unit}", f"{baseline:,.0f}{unit}", f"{value / baseline:.0%}"]
+    return [
+        what,
+        on,
+        f"{value:,.0f}{unit}",
+        f"{baseline:,.0f}{unit}",
+        f"{value / baseline:.{0 if value > baseline / 10 else 1}%}",
+    ]
 
 
 # Own data comes first, while the process's peak memory is still its own.
-PARTS = {part.__name__: part for part in (own_data, loaders, exports, inference, commands)}
+_PARTS = (own_data, loaders, exports, inference, commands, own_files, variants, answers, diagnostics)
+PARTS = {part.__name__: part for part in _PARTS}
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:

@@ -51,14 +51,16 @@ def test_generator(benchmark, monkeypatch):
     assert [row[-1] for row in script.variants(Path("data"))] == ["1"] * 12
 
 
-@pytest.mark.parametrize("part", ["own_data", "loaders", "exports", "inference"])
+@pytest.mark.parametrize(
+    "part", ["own_data", "loaders", "exports", "inference", "own_files", "variants", "answers", "diagnostics"]
+)
 def test_interfaces(benchmark, monkeypatch, tmp_path, part):
     script, train = benchmark("interfaces"), allpairs.train
     monkeypatch.setattr(script, "TASKS", [allpairs.task("1-2", 32), allpairs.task("1-3", 32)])
     monkeypatch.setattr(
         allpairs, "train", lambda task, **named: train(task, **named | {"samples": 8, "eval_samples": 8})
     )
-    small = {"count": 64, "rounds": 1}
+    small = {"count": {"own_files": 20, "answers": 4, "diagnostics": 1}.get(part, 64), "rounds": 1}
     taken = inspect.signature(script.PARTS[part]).parameters
     rows = [
         script.cells(*row) for row in script.PARTS[part](tmp_path, **{key: small[key] for key in small if key in taken})
