@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from generator import glyphs, written
+from PIL import Image
 from timing import best_rate
 from torch.utils.data import DataLoader
 
@@ -24,7 +25,7 @@ from allpairs.evaluation.suite import run_suite
 from allpairs.evaluation.trained import TrainedModel
 from allpairs.hardware import processor_name
 from allpairs.io.export import Export, file_names
-from allpairs.io.images import image_paths
+from allpairs.io.images import image_paths, read_image
 from allpairs.kernels.floats import as_floats
 from allpairs.reporting.tables import Table
 from allpairs.tasks import Variant
@@ -156,10 +157,17 @@ def own_files(scratch, count=500):
     task = TASKS[0]
     for scenes in (count, 10 * count):
         limit = cpu_rate(partial(task.batch, scenes, threads=1), scenes)
-        for kind, name, zoom in (("an .npz", "a.npz", 1), ("an .npz with zoom 4", "b.npz", 4), ("a folder", "c", 1)):
+        for kind, name, zoom in (
+            ("an .npz", "a.npz", 1),
+            ("an .npz with zoom 4", "b.npz", 4),
+            ("our PNG files", "c", 1),
+        ):
             export, path = Export(task, scenes, zoom=zoom), scratch / f"{scenes}-{name}"
             (export.to_npz if path.suffix else export.to_pngs)(path)
             yield f"load {kind}", f"{scenes:,} scenes", cpu_rate(partial(allpairs.task, path), scenes), limit
+        for file in image_paths(path):
+            Image.fromarray(read_image(file)[0]).save(file)
+        yield "load other PNG files", f"{scenes:,} scenes", cpu_rate(partial(allpairs.task, path), scenes), limit
 
 
 def variants(scratch, count=500):
@@ -213,7 +221,7 @@ def cells(what, on, value, baseline, unit="/s"):
     return [
         what,
         on,
-        f"{value:,.0f}{unit}",
+        f"{value:,.{0 if value > 10 else 1}f}{unit}",
         f"{baseline:,.0f}{unit}",
         f"{value / baseline:.{0 if value > baseline / 10 else 1}%}",
     ]

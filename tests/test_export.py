@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 import pytest
 from conftest import python
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 import allpairs
 from allpairs.cli import main
 from allpairs.io.export import Export
+from allpairs.io.images import read_image
+from allpairs.io.png import decode_own
 
 
 def test_pngs_with_the_authors_flags(cli):
@@ -63,6 +65,21 @@ def test_zoom_is_exact_and_is_undone_on_reading(cli, tiny_run, options):
     large[5, 1, 1] ^= 1
     np.savez("edited.npz", **dict(stored) | {"images": large})
     assert allpairs.task("edited.npz").size == 4 * 76
+
+
+def test_our_own_decoder_agrees_with_pillow_or_leaves_the_file_to_it():
+    Export(allpairs.task("1-2", 32), 1).to_pngs(Path("a"))
+    pixels, text = decode_own(path := Path("a/000000.png"), "allpairs")
+    with Image.open(path) as picture:
+        assert np.array_equal(pixels, picture) and text == picture.info["allpairs"]
+    (note := PngImagePlugin.PngInfo()).add_text("allpairs", text)
+    Image.fromarray(smooth := np.add.outer(*[np.arange(32, dtype=np.uint8)] * 2)).save("filtered.png", pnginfo=note)
+    assert np.array_equal(read_image(Path("filtered.png"))[0], smooth)
+    content = path.read_bytes()
+    for n in range(len(content)):
+        for damaged in (content[:n], content[:n] + bytes([content[n] ^ 1]) + content[n + 1 :]):
+            path.write_bytes(damaged)
+            assert decode_own(path, "allpairs") is None
 
 
 def test_hugging_face_datasets_loads_a_folder_as_it_is(cli, tmp_path):

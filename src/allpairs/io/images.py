@@ -14,6 +14,7 @@ from allpairs.files import number_order
 from allpairs.io.archives import opened_archive
 from allpairs.io.origin import ORIGIN_KEY, Origin, parse_origin
 from allpairs.io.pixels import as_bytes, is_grey, too_large
+from allpairs.io.png import decode_own
 from allpairs.io.zoom import unzoomed
 from allpairs.limits import MAX_SIDE, MAX_SYMBOL_SIDE
 
@@ -38,6 +39,13 @@ def read_image(path: Path, channels: int | None = None) -> tuple[np.ndarray, Ori
 
     With no `channels`, the image is grey unless it has colour. The zoom of an export is undone.
     """
+    own = decode_own(path, ORIGIN_KEY) if channels in (None, 1) and path.is_file() else None
+    pixels, note = own or _decoded(path, channels)
+    origin = None if note is None else parse_origin(note, path)
+    return unzoomed(pixels, origin), origin
+
+
+def _decoded(path: Path, channels: int | None) -> tuple[np.ndarray, str | None]:
     with _opened(path) as file:
         _prepare(file, path)
         picture, note = _opaque_bytes(file, path), file.info.get(ORIGIN_KEY)
@@ -46,8 +54,7 @@ def read_image(path: Path, channels: int | None = None) -> tuple[np.ndarray, Ori
         else:
             pixels = np.moveaxis(np.asarray(picture.convert("RGB")), -1, 0)
             pixels = pixels[0] if channels is None and is_grey(pixels) else pixels
-    origin = None if note is None else parse_origin(note, path)
-    return unzoomed(pixels, origin), origin
+    return pixels, note
 
 
 def read_with_alpha(path: Path) -> tuple[np.ndarray, np.ndarray]:
