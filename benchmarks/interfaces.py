@@ -210,7 +210,8 @@ def diagnostics(scratch, count=20):
         yield "explain", label(export.task), rate, forward(export.task.batch(1).images)
     for scenes in (count, 10 * count):
         suite = partial(run_suite, trained, task, scenes, trained.outside_training)
-        tasks = [allpairs.task(row["task"], row["size"], **Variant.noted(row).notes()) for row in suite()]
+        scored = [row for row in suite() if "accuracy" in row]
+        tasks = [allpairs.task(row["task"], row["size"], **Variant.noted(row).notes()) for row in scored]
         limit = forward(*(each.batch(scenes, split="test").images for each in tasks))
         yield "evaluate --suite", f"{scenes:,} scenes a row", cpu_rate(suite, scenes * len(tasks)), limit
 

@@ -52,6 +52,8 @@ def read(text, column=None, files=FILES):
         ("\ufeffMy run\r\n\r\nImage;Prediction\r\n" + rows("C:\\scenes\\{file};{word}\r"), None),
         (rows("scenes/{file}\t{word}\t1.0000"), None),  # from `predict`
         (rows("{n},{said}"), None),
+        ("```csv\n" + rows("{file},{word}") + "```\n", None),
+        ("file,seed,answer\n-,-,(yes/no)\n" + rows("{file},1,{word}"), None),
         ("file,label,answer\n" + rows("{file},1,{word}"), None),
         (",file,mine,note\n" + rows("{n},{file},{said},hard", range(6)), None),
         ("file,a,b\n" + rows("{file},1,{word}"), "B"),
@@ -78,6 +80,7 @@ def test_sheets(text, column):
         (rows("10{k},{word}"), "not those of the images"),
         (rows("{word}", range(5)), "5 rows for 6 images"),
         ("file,answer\n" + rows("{file},no, wait, {word}"), "line 2 .* more cells"),
+        ("output,mine\n" + rows("{file},{word}"), "holds names"),
         (rows("{file}"), "no column of answers"),
         ("file,answer\n", "no answers"),
     ],

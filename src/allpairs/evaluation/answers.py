@@ -88,7 +88,8 @@ def _truth(data: Path, csv: Path | None, column: str | None) -> _Truth:
         return _Truth(file_names(len(labels)), labels, types, origin)
     paths, labels = labelled_paths(data, csv, column=column)
     files, (first, last) = [path.name for path in paths], (read_image(paths[n])[1] for n in (0, -1))
-    return _Truth(files, labels, read_types(data, files, labels), first if first == last else None)
+    origin = first if first == last else None
+    return _Truth(files, labels, read_types(data, files, labels) if origin else None, origin)
 
 
 def _type_names(origin: Origin | None) -> tuple[str, ...]:

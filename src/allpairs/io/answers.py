@@ -10,7 +10,7 @@ from allpairs.io.sheets import Sheet, key, places, read_sheet
 
 _HEADINGS = {"answer", "answers", "prediction", "predicted", "pred", "response", "reply", "output", "guess"}
 _SECONDS, _SCENES = "seconds", "scenes"  # further columns of the quiz's sheet
-_PROBABILITY, _DURATION = re.compile(r"[01]\.\d{4}"), re.compile(r"\d{1,9}([.,]\d+)?")
+_PROBABILITY, _DURATION = re.compile(r"[01]\.\d{4}"), re.compile(r"\d{1,9}([.,]\d+)?(e[+-]?\d\d?)?")
 
 
 class Answers(NamedTuple):
@@ -43,12 +43,15 @@ def read_answers(path: Path, files: list[str], classes: int = 2, column: str | N
         raise AllPairsError(f"{path} has {fault}: {listed}; head the right one `answer`, or pass --answer-column")
 
     cells, replies = sheet.columns[chosen[0]], dict[int, str]()
+    if all(key(cell) in names for cell in cells):
+        raise AllPairsError(f"column {chosen[0] + 1} of {path} holds names of images; pass another --answer-column")
     meanings = {cell: read_reply(cell, classes) for cell in set(cells)}
     for line, image, cell in zip(sheet.lines, images, cells, strict=True):
         if cell and meanings[replies.setdefault(image, cell)] != meanings[cell]:
             raise AllPairsError(f"line {line} of {path} gives {files[image]} a second, different answer; keep one")
-    seconds = [float(cell.replace(",", ".")) for cell in headed.get(_SECONDS, ()) if _DURATION.fullmatch(cell)]
-    return Answers(replies, meanings, seconds, {cell for cell in headed.get(_SCENES, ()) if "split=" in cell})
+    times, scenes = map(key, headed.get(_SECONDS, ())), set(headed.get(_SCENES, ()))
+    seconds = [float(cell.replace(",", ".")) for cell in times if _DURATION.fullmatch(cell)]
+    return Answers(replies, meanings, seconds, {" ".join(cell.split()) for cell in scenes if "split=" in cell})
 
 
 def _images(

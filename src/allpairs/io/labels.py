@@ -21,7 +21,8 @@ def read_labels(path: Path, images: list[Path], classes: int | None = 2, column:
         raise AllPairsError(f"{path} holds no labels; they must be whole numbers from 0, true or false, or yes or no")
     header, lines, columns = sheet.header, sheet.lines, {n: [*map(key, c)] for n, c in sheet.columns.items()}
     if len(lines) != len(images):
-        raise AllPairsError(f"{path} has {len(lines):,} labels for {len(images):,} images, from line {lines[0]} on")
+        span = f"on lines {lines[0]} to {lines[-1]}" + f", below the header {','.join(header)[:40]!r}" * any(header)
+        raise AllPairsError(f"{path} has {len(lines):,} labels for {len(images):,} images, {span}")
 
     chosen = [n for n in columns if header[n] in headings or str(column) == str(n + 1)]
     # With no more images than classes, a column that numbers them could as well be their labels.

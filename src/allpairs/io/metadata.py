@@ -27,6 +27,6 @@ def read_types(folder: Path, names: list[str], labels: np.ndarray) -> np.ndarray
             rows = map(json.loads, filter(str.strip, lines))
             stated = {(row.get("file_name"), row.get("label")): row.get("types") for row in rows}
         types = [stated.get(key) for key in zip(names, labels.tolist(), strict=True)]
-        return np.array(types, np.int16) if all(types) else None
+        return np.array(types, np.int16).reshape(len(names), -1) if all(types) else None
     except (ValueError, AttributeError, TypeError, OverflowError) as error:
         raise AllPairsError(f"{path} is damaged ({error})") from None

@@ -56,20 +56,22 @@ def read_sheet(path: Path, known: set[str], headings: set[str], what: str) -> Sh
         raise AllPairsError(f"{path} cannot be read; save it as CSV in UTF-8 ({error})") from None
     if (first := next((n for n, (_, row) in enumerate(rows) if is_data(row)), None)) is None:
         return None
-    above, rows = [*map(key, rows[first - 1][1])] if first else [], rows[first:]
+    before, rows = [[*map(key, row)] for _, row in rows[max(first - 2, 0) : first]], rows[first:]
     width = max(len(row) for _, row in rows)
+    headed = [row for row in before if len(row) >= width and headings.intersection(row)]  # units may follow a header
+    above = (headed or before or [[]])[-1]
     header, title = (above, []) if len(above) >= width else ([""] * width, above)
     columns = {n: [row[n] if n < len(row) else "" for _, row in rows] for n in range(len(header))}
     return Sheet(header, [line for line, _ in rows], {n: c for n, c in columns.items() if header[n] or any(c)}, title)
 
 
 def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    """Without comments, blank rows, or blank cells at the end of a row."""
+    """Without comments, the fences that language models add, blank rows, or blank cells at the end of a row."""
     reader, rows = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True), []
     for cells in reader:
         row = [*map(str.strip, cells)]
         while row and not row[-1]:
             row.pop()
-        if row and not (len(cells) == 1 and row[0].startswith("#")):
+        if row and not (len(cells) == 1 and row[0].startswith(("#", "```"))):
             rows.append((reader.line_num, row))
     return rows
