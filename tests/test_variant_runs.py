@@ -74,7 +74,7 @@ def test_a_run_repeats_verifies_and_has_a_row_of_its_own(cli, tiny_run):
     with pytest.raises(AllPairsError, match="holds another run"):
         allpairs.train("4-4", **TINY, symbols="novel", seed=1, out="runs/seed-1")
     cli("report", "runs", "--export=alone")
-    assert "typenet" not in Path("alone/paper.md").read_text()
+    assert Path("alone/results.md").exists() and not Path("alone/paper.md").exists()
     shutil.copytree(tiny_run, "runs/seed-0")
     assert sorted(entry.task for entry in find_entries([Path("runs")])) == ["4-4", "4-4, novel symbols, noise"]
 
