@@ -32,6 +32,7 @@ _COSTS = (
     "time to solved",
 )
 _PLAIN = ("entry", "task", "track", "parameters", "samples", "test accuracy", "errors by seed", "time")
+_COUNTED = ("task", "scenes", "samples", "solved", "errors by seed", "right counts", "time")
 _BETWEEN_MARKS = re.compile(r"(<!-- records: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -53,7 +54,7 @@ def _table(entries: Sequence[Entry], columns: Sequence[str]) -> Table:
 
 def _study(entries: Sequence[Entry]) -> Table:
     ordered = sorted(entries, key=lambda entry: number_order(entry.name))
-    return _table(ordered, ("entry", "task", "track", "parameters", "samples", "test accuracy"))
+    return _table(ordered, ("entry", "task", "parameters", "samples", "test accuracy", "time"))
 
 
 def _in_the_paper(entry: Entry) -> str:
@@ -93,6 +94,7 @@ def generated_files(checkout: Path) -> dict[Path, str]:
         "costs": results_table(ranked, _COSTS, ""),
         **{name: _table([each for each in entries if each.name.startswith(name)], _PLAIN) for name in _EXPERIMENTS},
         **{name: _study(rows) for name, rows in studies.items()},
+        "few-labels": _table([each for each in entries if each.name.startswith("few-labels")], _COUNTED),
         "ladder": ladder_table(ladder, references=False),
         "other-tasks": _table(others, _PLAIN),
         "pretrained": _evaluations(scores, "pretrained"),
