@@ -92,6 +92,12 @@ def test_unsure(benchmark):
     assert len(script.row(ROOT / "records/4-4-cpu/seed-0", 2, "validation", False)) == 4 + len(script.ALTERATIONS)
 
 
+def test_other_rules():
+    python(ROOT / "records/other_rules.py", 40)
+    for name in ("threes.npz", "more-circles.npz"):
+        assert set(allpairs.task(name).batch(32).labels) == {0, 1}
+
+
 def test_evaluate():
     scores = json.loads((ROOT / "records/evaluations.json").read_text())
     Path("evaluations.json").write_text(json.dumps([each for each in scores if each["task"] != "3-3"]))
