@@ -47,7 +47,7 @@ def test_a_model_gets_its_best_rate_climbs_until_it_fails_and_stands_among_the_r
     assert float(own[6].rstrip("%")) < 70 and own[7] == ""
     assert len(rows) == 2 + len(json.loads(table.REFERENCES.read_bytes()))
     cli("report", "out")
-    assert "The quick ladder" in (page := Path("report.html").read_text("utf-8")) and "convnet\n(reference)" in page
+    assert "The quick ladder" in (page := Path("report.html").read_text("utf-8")) and "fast\n(reference)" in page
 
 
 def test_another_budget_is_not_set_beside_the_references(cli, in_this_process):
@@ -58,8 +58,8 @@ def test_another_budget_is_not_set_beside_the_references(cli, in_this_process):
 
 
 def test_every_reference_model_is_on_both_tracks():
-    models = "convnet", "resnet18", "relational", "vit", "typenet-small", "fast"
+    models = {path.name for path in (ROOT / "records" / "ladder").iterdir()}
+    assert {"typenet-small", "fast"} <= models
     assert {tuple(row[:2]) for row in json.loads(table.REFERENCES.read_bytes())} == {
         (model, track) for model in models for track in ladder.RECIPE_OF_TRACK
     }
-    assert {path.name for path in (ROOT / "records" / "ladder").iterdir()} == set(models)

@@ -17,7 +17,7 @@ from allpairs.reporting.runs import Entry
 from allpairs.reporting.scores import COLUMNS, results_table, with_interval
 from allpairs.reporting.tables import Table
 
-_HEADLINES = ("7-7-strict", "4-4-strict", "8-8-strict-cpu", "7-7", "18-18", "4-4-cpu", "7-7-cpu")
+_HEADLINES = ("7-7-strict", "8-8-strict-cpu", "18-18", "few-labels-100", "4-4-cpu", "7-7-cpu")
 # Entries whose names begin so get a table of their own, and stay off the leaderboard.
 _EXPERIMENTS = ("ablation", "fixed-set", "equal-budget", "typenet", "few-labels")
 _UNLISTED = ("studies", "ladder")
@@ -89,7 +89,7 @@ def generated_files(checkout: Path) -> dict[Path, str]:
     ladder = ladder_rows([each for path in sorted(checkout.glob("records/ladder/*")) for each in find_entries([path])])
     scores = json.loads((checkout / "records" / "evaluations.json").read_bytes())
     tables = {
-        "headlines": _headlines([entry for name in _HEADLINES for entry in main if entry.name == name]),
+        "headlines": _headlines([entry for name in _HEADLINES for entry in entries if entry.name == name]),
         "leaderboard": _table(ranked, (*_BRIEF, "test accuracy")),
         "costs": results_table(ranked, _COSTS, ""),
         **{name: _table([each for each in entries if each.name.startswith(name)], _PLAIN) for name in _EXPERIMENTS},
