@@ -1,4 +1,4 @@
-"""Writes two files with other rules than All-Pairs', as a user might bring them: python records/other_rules.py [SCENES].
+"""Writes two files with other rules, as a user might bring them: python records/other_rules.py [SCENES].
 
 threes.npz        three triples of the first four symbols. In a false scene, one symbol has another type.
 more-circles.npz  scenes of 4-4, which are true if they have more circles than lines.
