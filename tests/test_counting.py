@@ -130,6 +130,22 @@ def test_concepts_are_scored_under_the_best_matching():
     assert merged["exact_histograms"] in [(true[:, kind] == 0).mean() for kind in (2, 3)]
 
 
+class OtherCounts(nn.Linear):
+    def __init__(self, channels, size, classes):
+        super().__init__(size**2, classes)
+
+    def forward(self, images):
+        return super().forward(images.flatten(1))
+
+    def counts(self):
+        return {"layers": 1}
+
+
+def test_a_method_that_is_only_called_counts_costs_no_result():
+    with pytest.warns(UserWarning, match="counts are not scored"):
+        assert allpairs.train("2-2", OtherCounts, samples=8, eval_samples=8, device="cpu").concepts is None
+
+
 @pytest.fixture
 def scene():
     task = allpairs.task("7-7")

@@ -1,5 +1,6 @@
 """How well a model's counts match the true histogram of types. A right label can hide wrong concepts."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
@@ -11,6 +12,7 @@ from allpairs.evaluation.inference import predictor
 from allpairs.models.optional import optional_method
 from allpairs.runs.metrics import held_out
 from allpairs.tasks import Batch, Task, alphabet_of
+from allpairs.user_code import describe_failure
 
 MOST_SCENES = 1000  # counting takes a pass of its own, which should add little time
 _SYMBOLS_OF_A_TYPE = 50  # the matching is chosen on about this many
@@ -60,8 +62,12 @@ def concept_scores(count: Counter | None, task: Task, split: str, scenes: int, s
     """None unless the model has counts and the task has types."""
     if count is None or not has_types(task):
         return None
-    chosen = matching(count, task)
-    found, true = _both(count, task, held_out(task, split, min(scenes, MOST_SCENES), start))
+    try:
+        chosen = matching(count, task)
+        found, true = _both(count, task, held_out(task, split, min(scenes, MOST_SCENES), start))
+    except Exception as error:  # a user's method of this name may mean something else, and must not cost a result
+        warnings.warn(f"the model's counts are not scored: {describe_failure(error)}", stacklevel=2)
+        return None
     counts = _matched(found, true, chosen.channels, chosen.types)
     misses = np.abs(counts.round() - true)
     return {

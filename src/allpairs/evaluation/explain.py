@@ -1,17 +1,19 @@
 """What a counting model sees in one image: each type's count, and where it found that type."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from allpairs.errors import AllPairsError
-from allpairs.evaluation.concepts import has_types, matching
+from allpairs.evaluation.concepts import Matching, has_types, matching
 from allpairs.evaluation.inference import predictor
 from allpairs.evaluation.predict import Prediction, predict
 from allpairs.evaluation.trained import TrainedModel
 from allpairs.models.optional import optional_method
 from allpairs.tasks import alphabet_of
+from allpairs.tasks.pairs.alphabets import Digits
 
 _LEAST_EXACT = 0.5  # of validation scenes, for the channels to go by the types' names
 _MIXTURES_SHOWN = 8
@@ -60,10 +62,8 @@ def explain(trained: TrainedModel, path: Path) -> Explanation:
     maps = trained.run(predictor(model, trained.device, draw), image[None])[0]
     values, names = maps.sum((1, 2)), {n: f"channel {n + 1}" for n in range(len(maps))}
     are_counts = bool(count_maps and np.abs(values - values.round()).mean() < 0.15 and values.min() > -0.5)
-    if count_maps and trained.count and has_types(task) and trained.config.builtin_task and _can_draw(trained):
-        chosen = matching(trained.count, task)
-        if are_counts := chosen.exact >= _LEAST_EXACT:
-            names = {chosen.channels[n]: task.type_names[chosen.types[n]] for n in np.argsort(chosen.types)}
+    if count_maps and (chosen := _matching(trained)) and (are_counts := chosen.exact >= _LEAST_EXACT):
+        names = {chosen.channels[n]: task.type_names[chosen.types[n]] for n in np.argsort(chosen.types)}
     if are_counts:
         shown = [n for n in names if round(values[n]) > 0]
     else:
@@ -74,7 +74,10 @@ def explain(trained: TrainedModel, path: Path) -> Explanation:
     return Explanation(image, prediction, seen, are_counts, named)
 
 
-def _can_draw(trained: TrainedModel) -> bool:
-    """Whether the run's validation scenes are at hand, which those of other symbols may not be."""
-    symbols = trained.config.symbols_description
-    return not alphabet_of(trained.task).needs_files or bool(symbols and Path(symbols["path"]).is_dir())
+def _matching(trained: TrainedModel) -> Matching | None:
+    """None unless the run's validation scenes have types, and can be drawn without a download."""
+    task = trained.task
+    if trained.count and trained.config.builtin_task and has_types(task) and not isinstance(alphabet_of(task), Digits):
+        with suppress(AllPairsError):  # a folder of symbols may have moved or changed
+            return matching(trained.count, task)
+    return None

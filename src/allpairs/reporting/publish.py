@@ -78,6 +78,16 @@ def _evaluations(scores: list[dict[str, Any]], run: str) -> Table:
     return Table(["weights", "task", "test scenes", "errors", "accuracy"], rows)
 
 
+def _by_seed(scores: list[dict[str, Any]], entry: str) -> Table:
+    errors = defaultdict(list)
+    for each in scores:
+        if each["run"].startswith(entry):
+            errors[each["task"], str(each["size"]), f"{each['count']:,}"].append(str(each["errors"]))
+    return Table(
+        ["task", "canvas", "test scenes", "errors by seed"], [[*key, ", ".join(each)] for key, each in errors.items()]
+    )
+
+
 def generated_files(checkout: Path) -> dict[Path, str]:
     folders = {path.parent for path in checkout.glob("records/*/seed-*") if path.parent.name not in _UNLISTED}
     entries = find_entries(sorted(folders, key=lambda folder: number_order(folder.name)))
@@ -98,6 +108,7 @@ def generated_files(checkout: Path) -> dict[Path, str]:
         "ladder": ladder_table(ladder, references=False),
         "other-tasks": _table(others, _PLAIN),
         "pretrained": _evaluations(scores, "pretrained"),
+        "few-labels-elsewhere": _by_seed(scores, "records/few-labels-100/"),
         "further-scenes": _evaluations(scores, "records/7-7-strict"),
     }
     files = {
