@@ -118,7 +118,7 @@ def test_a_model_that_always_says_false_does_not_look_solved(cli):
     ("record", "said", "unsaid"),
     [
         ("ablation-no-curriculum", "more samples", "--recipe fast"),
-        ("equal-budget-resnet18", "--recipe fast", "heart"),
+        ("ladder/typenet-small/strict-4-4", "--recipe fast", "heart"),
         ("fixed-set-10k", "by heart", "--recipe fast"),
         ("fixed-set-30k", "more samples", "--recipe fast"),
     ],

@@ -14,7 +14,7 @@ import allpairs
 from allpairs.studies import launcher
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SMALL = "--samples=8", "--eval-samples=8", "--device=cpu"
+SMALL = "--samples=12", "--eval-samples=8", "--device=cpu"
 SHRINKING = {
     "train": SMALL,
     "benchmark": (*SMALL, "--seeds=1", "--up-to=2", "--jobs=1"),
@@ -54,7 +54,7 @@ def test_commands(cli, monkeypatch, in_this_process, page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_programs(monkeypatch, page):
     train, metered, stream, evaluate = allpairs.train, allpairs.metered, allpairs.stream, allpairs.evaluate
-    small = {"samples": 8, "eval_samples": 8}
+    small = {"samples": 12, "eval_samples": 8}
     monkeypatch.setattr(allpairs, "train", lambda *given, **named: train(*given, **named | small))
     monkeypatch.setattr(allpairs, "metered", lambda *given, **named: metered(*given, **named | small))
     monkeypatch.setattr(allpairs, "evaluate", lambda *given, **named: evaluate(*given, **named | {"samples": 8}))

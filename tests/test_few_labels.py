@@ -15,6 +15,7 @@ import allpairs
 from allpairs import AllPairsError
 from allpairs.data.labels import UNLABELLED, Drawn, TrainingSet, labelled_positions
 from allpairs.evaluation.verify import verify
+from allpairs.reporting.diagnosis import advice
 from allpairs.reporting.finding import find_entries
 from allpairs.training.signals import Interrupted
 
@@ -49,11 +50,12 @@ def test_a_loss_of_the_users_gets_few_labels_and_many_scenes():
     assert (result.labels, result.scenes, result.samples) == (10, len(set(indices)), 320) and result.scenes == 160
 
 
-def test_without_such_a_loss_only_the_labelled_scenes_are_drawn(cli):
+def test_without_such_a_loss_only_the_labelled_scenes_are_drawn():
     result = allpairs.train(TASK, "dense", **SMALL, labels=10)
     assert (result.labels, result.scenes) == (10, 10) and "--labels 10" in result.command
     assert verify(result.folder, device="cpu").contradictions == []
     assert find_entries([result.folder])[0].task == "2-2, 40 pixels, 10 labels"
+    assert "--recipe count" in advice(find_entries([result.folder])[0].runs[0])
 
 
 @pytest.mark.parametrize(("share", "scenes"), [(None, 160), (0, 320), (1, 10)])

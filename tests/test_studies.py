@@ -9,10 +9,13 @@ from conftest import TINY, write_natural_sets
 from allpairs.studies.catalogue import STUDIES
 from allpairs.studies.launcher import Job, Launcher
 from allpairs.studies.quick import QUICK_STUDIES
+from allpairs.training import monitor
 
 
 @pytest.mark.parametrize("name", STUDIES)
-def test_every_study_runs_end_to_end(cli, tmp_path, in_this_process, name):
+def test_every_study_runs_end_to_end(cli, tmp_path, in_this_process, monkeypatch, name):
+    for costly in ("calibrate_run", "save_type_maps"):  # at the published size; the quick studies below run both
+        monkeypatch.setattr(monitor, costly, lambda *arguments: None)
     write_natural_sets(tmp_path / "data")
     data = ["--data-dir=data"] * (name == "natural-images")
     done = cli("study", name, "--scale=1e-8", "--seeds=1", "--out=out", *data, "--device=cpu", "--jobs=1")

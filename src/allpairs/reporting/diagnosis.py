@@ -52,6 +52,8 @@ def advice(run: Run) -> str:
     task = config.task() if config.builtin_task else None
     if config.self_reported or not isinstance(task, AllPairs) or task.pairs == 1:
         return "Try more samples."
+    if config.request.labels and config.request.recipe != "count":
+        return "Try more labels, or --recipe count, which learns from scenes without them."
     if config.request.train_set or config.request.recipe == "fast" or len(config.stages) > 1:
         return "Try more samples, or a task with fewer pairs."
     return "Try more samples, a task with fewer pairs, or the curriculum of --recipe fast."
