@@ -48,7 +48,7 @@ def advice(run: Run) -> str:
     if run.under_way:
         return "The run has not finished."
     if config.request.train_set and run.points and (run.points[-1].get("train_accuracy") or 0) > _NEARLY_ALL:
-        return "It has learned its fixed training set by heart; try a larger --train-set."
+        return "It has learned its fixed training set by heart; try a larger --train-set, or on N-K --recipe count."
     task = config.task() if config.builtin_task else None
     if config.self_reported or not isinstance(task, AllPairs) or task.pairs == 1:
         return "Try more samples."

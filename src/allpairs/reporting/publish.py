@@ -32,7 +32,7 @@ _COSTS = (
     "time to solved",
 )
 _PLAIN = ("entry", "task", "track", "parameters", "samples", "test accuracy", "errors by seed", "time")
-_COUNTED = ("task", "scenes", "samples", "solved", "errors by seed", "right counts", "time")
+_COUNTED = ("task", "scenes", "samples", "test accuracy", "errors by seed", "right counts", "time")
 _BETWEEN_MARKS = re.compile(r"(<!-- records: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
