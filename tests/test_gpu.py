@@ -29,6 +29,10 @@ CASES = {
     "curriculum": {"task": "4-4", "recipe": "fast"},
     "agreement": {"task": "4-4", "recipe": "strict"},
     "sparse trunk": {"task": "4-4", "recipe": "strict", "model_options": {"sparse": True}},
+    **{
+        loss: {"task": "4-4", "recipe": "count", "labels": 100, "recipe_options": {"phases": [{"loss": loss}]}}
+        for loss in ("distant-agreement", "periodicity")
+    },
     "hints": {"task": "pentomino", "model": "two-stage", "recipe_options": {"hints": True, "optimizer": "adadelta"}},
     "variants": {
         "task": "2-2",
@@ -55,7 +59,11 @@ def test_a_step_never_waits_for_its_device(case):
     """Meta tensors have no values, so reading one fails, as does mixing in a tensor from the CPU."""
     phase = stepped(torch.device("meta"), 1, **case)
     assert phase.loader.samples == 16 and all(each.is_meta for each in phase.optimizers.parameters)
-    assert sum(len(optimizer.state) for optimizer in phase.optimizers.each) == len(phase.optimizers.parameters)
+    # Without labels the rule has no gradient, and the first phase skips the context layer.
+    unused = {"distant-agreement": 3, "periodicity": 2, "cross-entropy": 0}[
+        phase.optimizers.phase.loss
+    ]  # rule, context
+    assert sum(len(each.state) for each in phase.optimizers.each) == len(phase.optimizers.parameters) - unused
 
 
 @pytest.mark.gpu
@@ -63,7 +71,7 @@ def test_a_step_never_waits_for_its_device(case):
 def test_every_model_trains_from_a_graph(case):
     phase = stepped(torch.device("cuda"), 5, **case)
     phase.loader.read_stats()
-    assert 0 < phase.loader.loss < 100 and all(each.isfinite().all() for each in phase.optimizers.parameters)
+    assert 0 < abs(phase.loader.loss) < 100 and all(each.isfinite().all() for each in phase.optimizers.parameters)
 
 
 @pytest.mark.gpu

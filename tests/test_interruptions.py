@@ -124,6 +124,15 @@ def torchrun(*arguments):
     )
 
 
+def test_two_ranks_learn_counts_as_one_process_does():
+    losses = [{"loss": loss, "samples": 85} for loss in ("distant-agreement", "periodicity")]
+    options = {"labels": 20, "optimizer": "adadelta", "lr": 0.5, "samples": 170, "recipe_options": {"phases": losses}}
+    allpairs.train("4-4", **TINY | options, out="one")
+    flags = [f"--{name}={options[name]}" for name in ("labels", "optimizer", "lr", "samples")]
+    torchrun("train", "4-4", *flags, f"--recipe-option=phases={json.dumps(losses)}", "--out=two", *TINY_FLAGS)
+    torch.testing.assert_close(allpairs.load("one").state_dict(), allpairs.load("two").state_dict(), atol=2e-4, rtol=0)
+
+
 @pytest.mark.parametrize("recipe", ["strict", "fast"])
 def test_two_ranks_match_one_process_and_can_take_over_its_run(cli, recipe):
     stages = {"stages": GATED} if recipe == "fast" else {}

@@ -19,7 +19,7 @@ from allpairs.io.images import read_image
 from allpairs.io.metadata import read_types
 from allpairs.io.origin import Origin, scenes_in_words
 from allpairs.runs.folder import FORMAT_VERSION, SCORE
-from allpairs.runs.metrics import Score, exact_interval, score_logits
+from allpairs.runs.metrics import Score, score_logits
 from allpairs.tasks import Batch, Task, Variant
 from allpairs.tasks.pairs.alphabets import ALPHABETS
 from allpairs.tasks.registry import pairs_and_types
@@ -65,12 +65,7 @@ def score_answers(
     return {
         "data": str(data),
         **{key: origin[key] for key in _NOTED if key in origin},
-        "accuracy": scored.accuracy,
-        "errors": scored.errors,
-        "count": scored.count,
-        "interval": exact_interval(scored.errors, scored.count),
-        "pairs": scored.pairs,
-        "classes": scored.classes,
+        **scored.figures(),
         "missing": len(missing),
         "unreadable": len(unreadable),
         "first_missing": missing[:_LISTED],

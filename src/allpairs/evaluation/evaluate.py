@@ -21,7 +21,7 @@ from allpairs.limits import MAX_SCENES
 from allpairs.models import Factory
 from allpairs.quantities import parse_count
 from allpairs.runs.folder import RunFolder
-from allpairs.runs.metrics import exact_interval, held_out, score_logits
+from allpairs.runs.metrics import held_out, score_logits
 from allpairs.runs.resolve import task_to_score
 from allpairs.tasks import AllPairs, Batch, Task, Variant, alphabet_of
 from allpairs.tasks.described import DescribedTask
@@ -178,12 +178,7 @@ def _figures(trained: TrainedModel, batches: Labelled, task: Task | None) -> dic
 
     scored = score_logits(assessed(), task)
     return {
-        "accuracy": scored.accuracy,
-        "errors": scored.errors,
-        "count": scored.count,
-        "interval": exact_interval(scored.errors, scored.count),
-        "pairs": scored.pairs,
-        "classes": scored.classes,
+        **scored.figures(),
         "unsure": doubts.total() / scored.count,
         "unsure_reasons": dict(doubts.most_common()),
         "sure_errors": int(sum(sure_errors)),

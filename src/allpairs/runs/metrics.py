@@ -41,6 +41,12 @@ class Score:
     def accuracy(self) -> float:
         return 1 - self.errors / self.count
 
+    def figures(self) -> dict[str, Any]:
+        """As `evaluate` and `score` state them."""
+        totals = {"accuracy": self.accuracy, "errors": self.errors, "count": self.count}
+        interval = exact_interval(self.errors, self.count)
+        return totals | {"interval": interval, "pairs": self.pairs, "classes": self.classes}
+
 
 def exact_interval(errors: int, count: int) -> tuple[float, float]:
     """Clopper and Pearson's 95% interval for an accuracy."""
