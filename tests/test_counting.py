@@ -126,6 +126,7 @@ def test_concepts_are_scored_under_the_best_matching():
 
     shuffled = scores(np.eye(4, 6)[:, [4, 2, 0, 5, 3, 1]])
     assert (shuffled["exact_histograms"], shuffled["symbol_accuracy"], shuffled["channels"]) == (1, 1, 6)
+    assert scores(np.zeros((4, 4)))["symbol_accuracy"] == 0 and scores(2 * np.eye(4))["symbol_accuracy"] == 0.5
     merged, true = scores(np.eye(3)[[0, 1, 2, 2]]), task.type_counts(batches[1].types)
     assert merged["exact_histograms"] in [(true[:, kind] == 0).mean() for kind in (2, 3)]
 

@@ -69,12 +69,13 @@ def concept_scores(count: Counter | None, task: Task, split: str, scenes: int, s
         warnings.warn(f"the model's counts are not scored: {describe_failure(error)}", stacklevel=2)
         return None
     counts = _matched(found, true, chosen.channels, chosen.types)
-    misses = np.abs(counts.round() - true)
+    wholes = counts.round().clip(0)
+    symbols = np.maximum(wholes.sum(1), true.sum(1)).sum()
     return {
         "scenes": len(true),
         "channels": found.shape[1],
         "types": true.shape[1],
-        "exact_histograms": round(float((misses == 0).all(1).mean()), 5),
-        "symbol_accuracy": round(max(1 - float(misses.sum() / (2 * true.sum())), 0.0), 5),
+        "exact_histograms": round(float((counts.round() == true).all(1).mean()), 5),
+        "symbol_accuracy": round(float(np.minimum(wholes, true).sum() / symbols), 5),
         "rms_error": round(float(np.sqrt(np.square(counts - true).mean())), 4),
     }
