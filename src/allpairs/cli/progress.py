@@ -53,6 +53,8 @@ class LiveProgress(Callback):
         )
         about = "" if start.estimated_seconds is None else f": about {rough_duration(start.estimated_seconds)}"
         tell(f"{budget} on {start.device}{about}, in {start.folder}")
+        if config.recipe.phases[0].loss != "cross-entropy":
+            tell("It learns to count without labels first, so accuracy stays at chance until the last phase")
         if start.samples:
             tell(f"Resuming after {start.samples:,} samples")
         self._bar, self._told, self._shown = _bar(), time.monotonic(), 0.0
