@@ -46,9 +46,9 @@ def pentomino() -> list[Row]:
 
 
 def baselines() -> list[Row]:
-    """The first rung of the quick ladder, at the rates that it picks. Deeper baselines take too long for a laptop."""
+    """The quick ladder's first rung, at its references' rates or else 0.01. Deeper baselines take too long."""
     rows = {row.name: row for row in catalogue.baselines().rows}
-    rates = {"typenet": 0.03, "relational": 0.01, "convnet": 0.01, "resnet18": 0.01, "fast": 0.03}
+    rates = {"typenet": 0.03, "relational": 0.03, "convnet": 0.01, "resnet18": 0.01, "fast": 0.03}
     return [
         replace(
             _small(rows[name], "1-4", 32, ladder.SAMPLES, "quick"),
