@@ -21,7 +21,8 @@ def test_the_tables_in_the_docs_are_those_of_the_records():
 
 def test_every_record_has_ended_and_names_its_command():
     for run in find_runs(ROOT / "records"):
-        assert run.failure or shlex.split(run.result["command"])[:3] == ["allpairs", "train", run.result["task"]]
+        task = run.result and run.result["task"].removeprefix("data:")
+        assert run.failure or shlex.split(run.result["command"])[:3] == ["allpairs", "train", task]
         assert run.failure or run.result["track"] == run.config.track()
 
 
