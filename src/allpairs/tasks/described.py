@@ -21,6 +21,8 @@ _NUMBERS, _FLAGS, _NAMES = (
 
 def describe(task: Task) -> dict[str, Any]:
     """All that a report needs to know of the task, as JSON."""
+    if isinstance(task, DescribedTask):
+        return task.description
     files = None
     if type(task) is FileTask:
         files = [str(task.path.resolve()), task.csv and str(task.csv.resolve()), task.label_column]
