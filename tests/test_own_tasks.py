@@ -1,5 +1,6 @@
 """A user's task, or data, works wherever a built-in task does."""
 
+import gc
 import json
 import shlex
 import shutil
@@ -135,6 +136,7 @@ def test_training_on_files(cli, dest):
 
     shutil.rmtree(dest) if dest == "scenes" else Path(dest).unlink()
     cli("report", "run")
+    gc.collect()  # data that is still in memory would serve, by its digest
     cli("evaluate", "run", fails="no longer at")
     cli("generate", "2-2", "--size=40", "--num=100", "--seed=1", "--dest", dest)
     cli("evaluate", "run", fails="changed")

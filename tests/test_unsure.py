@@ -1,5 +1,6 @@
 """`predict` is right or unsure, and `evaluate` scores whatever the model can take."""
 
+import gc
 import json
 import runpy
 import shutil
@@ -203,6 +204,7 @@ def test_a_run_of_a_users_data(cli):
     cli("evaluate", result.folder, "--start", 20, fails="only 20 scenes")
     assert cli("verify", result.folder).out.startswith("verified:")
     Path("a.npz").rename("b.npz")
+    gc.collect()  # data that is still in memory would serve, by its digest
     cli("verify", result.folder, fails="no longer at")
     assert cli("verify", result.folder, "--task", "b.npz").out.startswith("verified:")
     cli("report", result.folder, "--export", "files")
