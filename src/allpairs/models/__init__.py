@@ -11,6 +11,7 @@ from torch import nn
 from allpairs.errors import AllPairsError
 from allpairs.models.baselines import RelationalNetwork, convnet
 from allpairs.models.compact import CompactNet
+from allpairs.models.comparing import comparer
 from allpairs.models.counting import counter, fast
 from allpairs.models.dense import TwoStage, dense, earlier_dense
 from allpairs.models.timm_models import small_vit, timm_model
@@ -25,6 +26,7 @@ Factory = Callable[..., nn.Module]
 MODELS: dict[str, Factory] = {
     "fast": fast,
     "counter": counter,
+    "comparer": comparer,
     "compact": CompactNet,
     "typenet": TypeNet,
     "typenet-small": partial(TypeNet, **NARROW),

@@ -1,6 +1,7 @@
 """What a model may offer beyond `forward`. Training and evaluation know models by these alone.
 
 any_size = True          it takes any canvas, so a curriculum may use small ones
+dynamic_shapes = True    its tensors' shapes depend on the images, so no CUDA graph can hold a step
 counts(images)           (batch, channels), which are scored against the true count of each type
 count_maps(images)       (batch, channels, rows, columns), whose sums are those counts, for `allpairs explain`
 type_maps(images)        (batch, channels, rows, columns), which the report draws

@@ -7,7 +7,7 @@ from typing import Any
 from allpairs.data.sampler import Stage
 from allpairs.runs import ladder
 from allpairs.runs.recipe import Phase, Recipe
-from allpairs.tasks import AllPairs, Histogram, NaturalImages, Pentomino, Task, is_builtin
+from allpairs.tasks import AllPairs, Histogram, NaturalImages, Pentomino, Task, alphabet_of, is_builtin
 
 
 @dataclass(frozen=True)
@@ -174,10 +174,30 @@ def count(task: Task, large: bool) -> Preset:
     return Preset(Recipe.of(*phases, _RULE), "counter", options)
 
 
+_COMPARING = replace(
+    _MUON, batch_size=100, lr=0.02, vector_lr=0.01, momentum=0.9, weight_decay=0.03, replay_from=0.05, replay_share=0.3
+)
+_CLUSTERING = Phase(4000, 100, "adam", lr=0.001, unmix=1000, trains=("head",))
+
+
+def compare(task: Task, large: bool) -> Preset:
+    """For symbols other than the paper's: learn what is alike from one pair, and then from more."""
+    if not isinstance(task, AllPairs):
+        return Preset(Recipe.of(replace(_COMPARING, samples=500_000)), "comparer")
+    symbols, kinds = alphabet_of(task), f"-{task.alphabet}"
+    easier = (Stage((f"{n}{kinds}",), min(side, task.size), end) for n, side, end in ((1, 40, 0.1), (2, 48, 0.7)))
+    stages = (*list(easier)[: task.pairs - 1], Stage((task.name,), task.size))
+    phase = replace(_COMPARING, samples=1_000_000, stages=stages)
+    if not symbols.fixed:
+        return Preset(Recipe.of(phase), "comparer")
+    return Preset(Recipe.of(phase, _CLUSTERING), "comparer", {"upright": True})
+
+
 RECIPES: dict[str, Callable[[Task, bool], Preset]] = {
     "fast": fast,
     "strict": strict,
     "count": count,
+    "compare": compare,
     "typenet": typenet,
     "paper": paper,
     "plain": plain,
@@ -185,4 +205,4 @@ RECIPES: dict[str, Callable[[Task, bool], Preset]] = {
     "quick-curriculum": quick_curriculum,
 }
 # The recipe that a model gets when none is named. Any other model gets `plain`.
-DEFAULT_RECIPES = {"fast": "fast", "counter": "count", "typenet-small": "typenet"}
+DEFAULT_RECIPES = {"fast": "fast", "counter": "count", "comparer": "compare", "typenet-small": "typenet"}

@@ -87,8 +87,10 @@ def make_request(
 def _default_recipe(task: Task, model: str | None, train_set: Count, labels: Count) -> str:
     if model is None and labels is not None and task.is_drawing:
         return "count"
+    if model is None and train_set is None and alphabet_of(task) != PAPER:
+        return "compare"
     recipe = DEFAULT_RECIPES.get(model or "fast", "plain")
-    return "strict" if recipe in ("fast", "typenet") and (train_set, labels) != (None, None) else recipe
+    return "strict" if recipe in ("fast", "typenet", "compare") and (train_set, labels) != (None, None) else recipe
 
 
 def merged_options(options: dict[str, Any] | None, **named: Any) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from allpairs.data.scenes import SceneSource
 from allpairs.errors import AllPairsError
 from allpairs.evaluation.inference import refit_batch_norm, scenes_at_once
 from allpairs.hardware import gains_from_bfloat16
+from allpairs.models.comparing import ComparingNet
 from allpairs.models.counting import CountingNet
 from allpairs.models.dense import TwoStage
 from allpairs.models.optional import optional_method, threads_lent_to
@@ -73,9 +74,8 @@ class Run:
 
     def _losses(self, phase: Phase, own: dict[str, Loss]) -> dict[str, Loss]:
         model, losses = uncompiled(self.model), dict[str, Loss]()
-        if (phase.loss != "cross-entropy" or phase.unmix) and not (
-            isinstance(model, CountingNet) and isinstance(model.head, RuleHead)
-        ):
+        needs_rule = phase.loss != "cross-entropy" or (phase.unmix and not isinstance(model, ComparingNet))
+        if needs_rule and not (isinstance(model, CountingNet) and isinstance(model.head, RuleHead)):
             raise AllPairsError(
                 "this recipe learns counts, so it needs the model counter, or a CountingNet with a RuleHead"
             )
@@ -204,7 +204,7 @@ class Run:
             self.distributed,
             bfloat16=self._bfloat16(phase) and not phase.cache,
             compiled=phase.compile,
-            cuda_graphs=self.device.type == "cuda" and ours_alone,
+            cuda_graphs=self.device.type == "cuda" and ours_alone and not getattr(self.model, "dynamic_shapes", False),
         )
 
     def _bfloat16(self, phase: Phase) -> bool:
@@ -223,8 +223,12 @@ class Run:
 
     def _unmix(self, phase: Phase, positions: np.ndarray) -> None:
         model, scenes = uncompiled(self.model).eval(), replace(self._scenes(phase), augment=False)
+        batches = self._inputs(scenes, 0, positions, scenes_at_once(self.task.size**2, self.device))
+        if isinstance(model, ComparingNet):
+            model.fit_types(batches)
+            return
         assert isinstance(model, CountingNet)
-        unmix(model, self._inputs(scenes, 0, positions, scenes_at_once(self.task.size**2, self.device)))
+        unmix(model, batches)
         self.distributed.broadcast_weights([*model.head.parameters(), *model.head.buffers()])
 
     def _refit(self, scenes: SceneSource, loader: TrainLoader) -> None:
