@@ -16,7 +16,9 @@ TASK_HELP = (
 )
 
 TaskName = Annotated[str, Argument(metavar="TASK", help=TASK_HELP)]
-RunName = Annotated[str, Argument(metavar="MODEL", help="A run's folder, `pretrained` or `pretrained-typenet`.")]
+RunName = Annotated[
+    str, Argument(metavar="MODEL", help="A run's folder, `pretrained`, `pretrained-typenet` or `pretrained-novel`.")
+]
 Size = Annotated[str | None, Option("--size", "--pixels", metavar="N", help="The side of the canvas.")]
 Symbols = Annotated[
     str | None,

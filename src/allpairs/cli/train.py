@@ -15,7 +15,7 @@ def train(
     task: options.TaskName,
     recipe: Annotated[
         str | None,
-        Option(help="fast (the default), strict, count, typenet, paper, or plain (the default for most models)."),
+        Option(help="fast (the default), strict, count, compare, typenet, paper, or plain (for most models)."),
     ] = None,
     model: Annotated[
         str | None, Option(help="A name such as typenet or resnet18, timm:NAME, or file.py:factory.")

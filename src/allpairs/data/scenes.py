@@ -12,7 +12,7 @@ from allpairs.kernels.rng import stream_key
 from allpairs.tasks import Batch, Task
 from allpairs.tasks.pentomino import block_hints
 
-_CELL = 8  # the trunks' stride, within which a shift changes what they compute
+_SHIFTS = 8  # enough to move a symbol through a whole cell of a strided trunk
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,8 @@ class SceneSource:
         if first < len(plan.positions):
             tasks[0].augment(images[len(range(self.rank, first, self.world_size)) :], choice)
         if self.augment:
-            top, left = choice >> 40 & _CELL - 1, choice >> 48 & _CELL - 1
-            images = np.pad(images, (*[(0, 0)] * (images.ndim - 2), (top, _CELL - top), (left, _CELL - left)))
+            top, left = (choice >> 40) % _SHIFTS, (choice >> 48) % _SHIFTS
+            images = np.pad(images, (*[(0, 0)] * (images.ndim - 2), (top, _SHIFTS - top), (left, _SHIFTS - left)))
         return images, labels, block_hints(batch) if self.hints else np.empty((len(labels), 0), np.int64)
 
     def to_input(self, images: Tensor) -> Tensor:

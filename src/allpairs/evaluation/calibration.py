@@ -6,7 +6,7 @@ distances, listed in REASONS. Nothing here changes a weight or a score. docs/eva
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
@@ -15,10 +15,12 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from allpairs.evaluation.comparer_evidence import ComparerEvidence
 from allpairs.evaluation.inference import predictor
 from allpairs.evaluation.pixel_evidence import PATTERNS, STATISTICS, learn_patterns, pixel_evidence, with_mirror_images
 from allpairs.evaluation.typenet_evidence import TypeNetEvidence
 from allpairs.files import replacing
+from allpairs.models.comparing import ComparingNet
 from allpairs.models.counting import CountingNet
 from allpairs.models.heads import CosineHead
 from allpairs.models.output import with_features
@@ -26,8 +28,8 @@ from allpairs.models.rule import RuleHead
 from allpairs.models.typenet import TypeNet
 from allpairs.models.wrappers import uncompiled
 from allpairs.runs.folder import WEIGHTS, RunFolder
-from allpairs.runs.metrics import held_out
-from allpairs.tasks import Batch, NaturalImages, Task
+from allpairs.runs.metrics import Predictor, held_out
+from allpairs.tasks import Batch, NaturalImages, Task, alphabet_of
 
 CALIBRATION = "calibration.npz"
 REASONS = (
@@ -50,7 +52,18 @@ class Evidence(NamedTuple):
     fractions: np.ndarray  # (count,): the mean squared distance of the head's counts from whole numbers, by vote
 
 
-Observer = Callable[[np.ndarray], Evidence]
+@dataclass(frozen=True)
+class Observer:
+    predict: Predictor  # the fields of `Evidence` side by side
+    classes: int
+    by_type: bool  # whether the sums are linear in the counts of the task's types
+
+    def __call__(self, images: np.ndarray) -> Evidence:
+        found = self.predict(images)
+        return Evidence(found[:, : self.classes], found[:, self.classes : -1], found[:, -1])
+
+    def types(self, task: Task) -> int:
+        return len(task.type_names) if self.by_type else 0
 
 
 class _WithEvidence(nn.Module):
@@ -79,17 +92,17 @@ class _WithEvidence(nn.Module):
         return torch.cat([logits, *sums, fractions[:, None]], 1)
 
 
+_EVIDENCE: dict[type, Any] = {CountingNet: _WithEvidence, TypeNet: TypeNetEvidence, ComparingNet: ComparerEvidence}
+
+
 def observer(model: nn.Module, task: Task, device: torch.device) -> Observer | None:
-    """None for a model that does not count, and for natural images, whose files may not be at hand."""
-    if not isinstance(model := uncompiled(model), CountingNet | TypeNet) or isinstance(task, NaturalImages):
+    """None for a model that gives no evidence, and for natural images, whose files may not be at hand."""
+    model = uncompiled(model)
+    evidence = next((each for kind, each in _EVIDENCE.items() if isinstance(model, kind)), None)
+    if evidence is None or isinstance(task, NaturalImages):
         return None
-    predict = predictor(TypeNetEvidence(model) if isinstance(model, TypeNet) else _WithEvidence(model), device)
-
-    def observe(images: np.ndarray) -> Evidence:
-        found = predict(images)
-        return Evidence(found[:, : task.classes], found[:, task.classes : -1], found[:, -1])
-
-    return observe
+    by_type = task.pairs_up and alphabet_of(task).fixed and not isinstance(model, ComparingNet)
+    return Observer(predictor(evidence(model), device), task.classes, by_type)
 
 
 @dataclass(frozen=True)
@@ -171,7 +184,7 @@ def _fitted(observe: Observer, tasks: Sequence[Task], count: int, scanned: int, 
             learn_patterns(batch.images, patterns)
         for batch in _scenes_to_fit(task, count, after):
             sums.append(np.hstack([observe(batch.images).sums, pixel_evidence(batch.images, patterns)[0]]))
-            counts.append(widest.type_counts(batch.types) if task.pairs_up else np.ones((len(batch), 1)))
+            counts.append(widest.type_counts(batch.types) if observe.by_type else np.ones((len(batch), 1)))
     scale = np.sqrt(np.vstack(counts).sum(1, keepdims=True).clip(1))  # the noise adds up over the symbols
     inputs, outputs = np.vstack(counts) / scale, np.vstack(sums) / scale
     per_type = np.linalg.lstsq(inputs, outputs, rcond=None)[0].astype(np.float32)
@@ -218,10 +231,9 @@ def calibrate(
     medians, highs = np.quantile(np.vstack([distances for distances, _ in found]), (0.5, 0.95), axis=0)
     calibration = replace(calibration, medians=medians, spreads=np.maximum(highs - medians, _LEAST_SPREADS))
     thresholds = np.full(len(calibration.per_type), -np.inf)
-    alphabets = sorted({len(task.type_names) for task in tasks})
     for task, (distances, wrong) in zip(tasks, found, strict=True):
-        smaller = max((each for each in alphabets if each < len(task.type_names)), default=0)
-        own = thresholds[smaller : len(task.type_names) or None]
+        smaller = max((each for each in map(observe.types, tasks) if each < observe.types(task)), default=0)
+        own = thresholds[smaller : observe.types(task) or None]
         own[:] = own.clip(_threshold(calibration.excesses(distances).sum(1), wrong))
     return replace(calibration, thresholds=thresholds) if np.isfinite(thresholds).all() else None
 

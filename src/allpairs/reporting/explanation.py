@@ -8,8 +8,14 @@ from matplotlib.figure import Figure
 
 from allpairs.reporting.tables import one_line
 
-_COLUMNS, _INCHES, _CELL = 5, 1.7, 8
+_COLUMNS, _INCHES = 5, 1.7
 _ODD, _EVEN = (1.0, 0.45, 0.1), (0.2, 0.7, 1.0)
+
+
+def _covered(pixels: int, cells: int) -> int:
+    """Strided convolutions pad the canvas to whole cells, and other maps cover it exactly."""
+    stride = 2 ** math.ceil(math.log2(max(pixels / cells, 1)))
+    return stride * cells if math.ceil(pixels / stride) == cells else pixels
 
 
 def explanation_figure(image: np.ndarray, title: str, panels: Sequence[tuple[str, np.ndarray, bool]]) -> Figure:
@@ -27,9 +33,7 @@ def explanation_figure(image: np.ndarray, title: str, panels: Sequence[tuple[str
         if where is not None:
             glow = np.empty((*where.shape, 4))
             glow[..., :3], glow[..., 3] = _ODD if odd else _EVEN, 0.7 * where.clip(0) / max(where.max(), 1e-9)
-            # The counting trunks pad the canvas to whole cells, and other maps cover it exactly.
-            padded = where.shape == tuple(-(-side // _CELL) for side in grey.shape)
-            height, width = np.multiply(where.shape, _CELL) if padded else grey.shape
+            height, width = map(_covered, grey.shape, where.shape)
             axes.imshow(glow, extent=(-0.5, width - 0.5, height - 0.5, -0.5), interpolation="bicubic")
             axes.set(xlim=(-0.5, grey.shape[1] - 0.5), ylim=(grey.shape[0] - 0.5, -0.5))
     return figure

@@ -18,7 +18,7 @@ from allpairs.tasks import Batch
 
 FORMAT_VERSION = 2
 PRETRAINED = Path(__file__).parent.parent / "pretrained"
-SHIPPED = {"pretrained": PRETRAINED, "pretrained-typenet": PRETRAINED / "typenet"}
+SHIPPED = {"pretrained": PRETRAINED, **{f"pretrained-{name}": PRETRAINED / name for name in ("typenet", "novel")}}
 
 CONFIG, METRICS, RESULT, DIAGNOSIS, FAILURE = (
     "config.json",

@@ -175,22 +175,37 @@ def count(task: Task, large: bool) -> Preset:
 
 
 _COMPARING = replace(
-    _MUON, batch_size=100, lr=0.02, vector_lr=0.01, momentum=0.9, weight_decay=0.03, replay_from=0.05, replay_share=0.3
+    _MUON,
+    samples=400_000,
+    batch_size=100,
+    lr=0.02,
+    vector_lr=0.01,
+    momentum=0.9,
+    weight_decay=0.03,
+    replay_from=0.05,
+    replay_share=0.3,
 )
+_COMPARING_RUNGS = ((1, 40, 0.1), (2, 48, 0.7))
 _CLUSTERING = Phase(4000, 100, "adam", lr=0.001, unmix=1000, trains=("head",))
 
 
-def compare(task: Task, large: bool) -> Preset:
-    """For symbols other than the paper's: learn what is alike from one pair, and then from more."""
-    if not isinstance(task, AllPairs):
-        return Preset(Recipe.of(replace(_COMPARING, samples=500_000)), "comparer")
-    symbols, kinds = alphabet_of(task), f"-{task.alphabet}"
-    easier = (Stage((f"{n}{kinds}",), min(side, task.size), end) for n, side, end in ((1, 40, 0.1), (2, 48, 0.7)))
-    stages = (*list(easier)[: task.pairs - 1], Stage((task.name,), task.size))
-    phase = replace(_COMPARING, samples=1_000_000, stages=stages)
-    if not symbols.fixed:
-        return Preset(Recipe.of(phase), "comparer")
+def compare_strict(task: Task, large: bool) -> Preset:
+    """Fixed types stand upright, and get a last phase that clusters them into counts."""
+    if not (isinstance(task, AllPairs) and alphabet_of(task).fixed):
+        return Preset(Recipe.of(_COMPARING), "comparer")
+    phase = replace(_COMPARING, samples=50_000 * min(task.alphabet, 20))
     return Preset(Recipe.of(phase, _CLUSTERING), "comparer", {"upright": True})
+
+
+def compare(task: Task, large: bool) -> Preset:
+    """Learn what is alike from one pair, and where the objects are from two pairs on a crowded canvas."""
+    preset = compare_strict(task, large)
+    if not isinstance(task, AllPairs):
+        return preset
+    easier = [Stage((f"{n}-{task.alphabet}",), min(side, task.size), until) for n, side, until in _COMPARING_RUNGS]
+    first, *rest = preset.recipe.phases
+    stages = (*easier[: task.pairs - 1], Stage((task.name,), task.size))
+    return replace(preset, recipe=Recipe.of(replace(first, stages=stages), *rest))
 
 
 RECIPES: dict[str, Callable[[Task, bool], Preset]] = {
@@ -198,6 +213,7 @@ RECIPES: dict[str, Callable[[Task, bool], Preset]] = {
     "strict": strict,
     "count": count,
     "compare": compare,
+    "compare-strict": compare_strict,
     "typenet": typenet,
     "paper": paper,
     "plain": plain,

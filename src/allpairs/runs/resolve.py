@@ -29,6 +29,7 @@ from allpairs.tasks.registry import pairs_and_types
 
 PRESETS = ("cpu", "gpu")
 Count = int | str | None
+_WITHOUT_CURRICULUM = {"fast": "strict", "typenet": "strict", "compare": "compare-strict"}
 _OPTIMIZER_OPTIONS = {"optimizer", "lr", "vector_lr", "momentum", "weight_decay", "decay_first_only"}
 
 
@@ -85,12 +86,10 @@ def make_request(
 
 
 def _default_recipe(task: Task, model: str | None, train_set: Count, labels: Count) -> str:
-    if model is None and labels is not None and task.is_drawing:
+    if model is None and labels is not None and task.is_drawing and alphabet_of(task).fixed:
         return "count"
-    if model is None and train_set is None and alphabet_of(task) != PAPER:
-        return "compare"
-    recipe = DEFAULT_RECIPES.get(model or "fast", "plain")
-    return "strict" if recipe in ("fast", "typenet", "compare") and (train_set, labels) != (None, None) else recipe
+    recipe = DEFAULT_RECIPES.get(model or ("fast" if alphabet_of(task) == PAPER else "comparer"), "plain")
+    return _WITHOUT_CURRICULUM.get(recipe, recipe) if (train_set, labels) != (None, None) else recipe
 
 
 def merged_options(options: dict[str, Any] | None, **named: Any) -> dict[str, Any]:

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from allpairs.data.labels import UNLABELLED
 from allpairs.data.loader import TrainBatch
 from allpairs.errors import AllPairsError
 from allpairs.models.agreement import AgreementLoss, distant_agreement
@@ -46,7 +47,7 @@ class CrossEntropy(Loss):
 
     def forward(self, model: nn.Module, batch: TrainBatch, output: Output) -> Tensor:
         return functional.cross_entropy(
-            output.logits.float(), batch.labels, reduction="none", label_smoothing=self.smoothing
+            output.logits.float(), batch.labels, ignore_index=UNLABELLED, reduction="none", label_smoothing=self.smoothing
         )
 
 
