@@ -12,6 +12,8 @@ from allpairs.kernels.floats import as_floats
 from allpairs.models.counting import fast
 from allpairs.models.optional import threads_lent_to
 from allpairs.models.sparse.linear import InkLinear
+from allpairs.models.sparse.sampled import sampled_rows
+from allpairs.nn import SparseTrunk
 
 SCENES = torch.from_numpy(as_floats(allpairs.task("4-4").batch(50).images))
 
@@ -119,3 +121,29 @@ def test_pentomino_scenes_need_no_whole_product(monkeypatch):
 def test_scenes_of_another_size_are_refused_and_not_read_out_of_bounds():
     with pytest.raises(RuntimeError, match="cannot be multiplied"):
         InkLinear(64, 4)(torch.eye(128))
+
+
+@given(st.lists(st.floats(0, 100, width=32), min_size=1, max_size=60))
+def test_sampling_keeps_the_large_gradients_and_makes_up_for_the_small(sizes):
+    sizes = torch.tensor(sizes).double()
+    rows, weights = sampled_rows(sizes)
+    assert set((sizes > 1.001 * sizes.mean()).nonzero()[:, 0].tolist()) <= set(rows.tolist())
+    assert len(rows) and abs((sizes[rows] * weights).sum() - sizes.sum()) <= 0.501 * sizes.mean()
+
+
+def test_a_sampled_gradient_is_right_on_average_and_changes_no_output():
+    torch.manual_seed(0)
+    trunk, images = SparseTrunk(), torch.tensor(allpairs.task("1-4", 30).batch(12).images)[:, None] / 255
+    pulls = torch.randn(12, 64) * torch.logspace(-1.5, 0, 12)[:, None]
+
+    def passes(order):
+        counts = trunk(images[order])[1]
+        return counts, torch.cat(
+            [each.flatten() for each in torch.autograd.grad(counts, trunk.parameters(), pulls[order])]
+        )
+
+    counts, exact = passes(torch.arange(12))
+    trunk.sampled = True
+    assert torch.equal(passes(torch.arange(12))[0], counts)
+    estimates = torch.stack([passes(torch.randperm(12))[1] for _ in range(100)])
+    assert (estimates[0] - exact).norm() > 0.1 * exact.norm() > (estimates.mean(0) - exact).norm()

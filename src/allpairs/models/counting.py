@@ -72,17 +72,20 @@ class CountingNet(nn.Module):
         super()._load_from_state_dict(weights, prefix, *rest)
 
 
+def _trunk(channels: int, sparse: bool, sampled: bool = False, **layout: Any) -> SparseTrunk | DenseTrunk:
+    return SparseTrunk(channels, sampled=sampled, **layout) if sparse else DenseTrunk(channels, **layout)
+
+
 def fast(
     channels: int, size: int, classes: int, sparse: bool = False, types: int = 64, unmixed: int = 0, **layout: Any
 ) -> CountingNet:
-    trunk = (SparseTrunk if sparse else DenseTrunk)(channels, types=types, **layout)
-    return CountingNet(trunk, CosineHead(types, classes, unmixed))
+    return CountingNet(_trunk(channels, sparse, types=types, **layout), CosineHead(types, classes, unmixed))
 
 
 def counter(
     channels: int, size: int, classes: int, sparse: bool = True, types: int = 64, most_types: int = 12, **layout: Any
 ) -> CountingNet:
-    trunk = (SparseTrunk if sparse else DenseTrunk)(channels, types=types, **layout)
+    trunk = _trunk(channels, sparse, types=types, **layout)
     for weight in trunk.context_weights():  # they join after the first phase, and should not upset it
         weight.data *= _CONTEXT_GAIN
     return CountingNet(trunk, RuleHead(types, classes, most_types))

@@ -11,6 +11,7 @@ from allpairs.models.sparse.calls import is_plain_call
 from allpairs.models.sparse.cells import PATCH, PATCH_COLUMNS, PATCH_MARGIN
 from allpairs.models.sparse.passes import SummedLayers, is_residual, last_cell, stride
 from allpairs.models.sparse.product import WIDEST_TILE
+from allpairs.models.sparse.sampled import SampledBackward
 from allpairs.models.trunks import INPUT_GAIN, convolution
 
 _COUNT_GAIN = 0.1
@@ -25,12 +26,19 @@ class SparseTrunk(nn.Module):
 
     widths: the channels at strides 2, 4, 8, ….
     depths: the residual layers at strides 4, 8, ….
+    sampled: in training, the kernels estimate the gradient from a sample of the batch, by its size for each scene.
     """
 
     def __init__(
-        self, channels: int = 1, widths: Sequence[int] = (32, 32, 64), depths: Sequence[int] = (1, 1), types: int = 64
+        self,
+        channels: int = 1,
+        widths: Sequence[int] = (32, 32, 64),
+        depths: Sequence[int] = (1, 1),
+        types: int = 64,
+        sampled: bool = False,
     ) -> None:
         super().__init__()
+        self.sampled = sampled
         first = convolution(channels, widths[0], PATCH).weight.detach()
         self.first, self.first_bias = nn.Parameter(first), nn.Parameter(torch.zeros(widths[0]))
         self.layers = nn.ParameterList()
@@ -70,7 +78,13 @@ class SparseTrunk(nn.Module):
     def _by_kernels(self, images: Tensor, by_cell: bool, local: bool = False) -> tuple[Tensor, Tensor]:
         first = torch.cat([INPUT_GAIN * self.first.flatten(1), self.first_bias[:, None]], 1)
         first = functional.pad(first, (0, PATCH_COLUMNS - first.shape[1]))[..., None, None]
-        return SummedLayers.apply(images, self._threads, torch.is_grad_enabled(), by_cell, first, *self._layers(local))
+
+        def summed(images: Tensor, *weights: Tensor) -> tuple[Tensor, Tensor]:
+            return SummedLayers.apply(images, self._threads, torch.is_grad_enabled(), by_cell, *weights)
+
+        if self.sampled and self.training and not by_cell:
+            return SampledBackward.apply(summed, images, first, *self._layers(local))
+        return summed(images, first, *self._layers(local))
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         if self._skips_black(images):
