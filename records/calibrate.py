@@ -13,11 +13,15 @@ from allpairs.evaluation.calibration import calibrate, calibrate_run, is_calibra
 from allpairs.runs.folder import PRETRAINED, WEIGHTS, RunFolder
 
 CPU = torch.device("cpu")
-TASKS = [allpairs.task(f"{pairs}-{types}") for pairs in (1, 2, 3, 5, 8, 18) for types in (4, 9, 18)]
+TASKS = {
+    "pretrained": [allpairs.task(f"{pairs}-{types}") for pairs in (1, 2, 3, 5, 8, 18) for types in (4, 9, 18)],
+    "pretrained-novel": [allpairs.task(f"{pairs}-{max(pairs, 4)}", symbols="novel") for pairs in (1, 2, 4, 7)],
+}
 
-if not is_calibrated(shipped := RunFolder(PRETRAINED)):
-    observe = observer(allpairs.load(PRETRAINED).to(memory_format=torch.channels_last), TASKS[0], CPU)
-    save_calibration(shipped, calibrate(observe, TASKS, fitted=400, scanned=2400, judged=1000))
+for name, tasks in TASKS.items():
+    if not is_calibrated(shipped := RunFolder.named(name)):
+        observe = observer(allpairs.load(name).to(memory_format=torch.channels_last), tasks[0], CPU)
+        save_calibration(shipped, calibrate(observe, tasks, fitted=400, scanned=2400, judged=1000))
 for weights in (*PRETRAINED.glob(f"*/{WEIGHTS}"), *sorted(Path(__file__).parent.glob(f"*/seed-*/{WEIGHTS}"))):
     if not is_calibrated(folder := RunFolder(weights.parent)):
         calibrate_run(folder, allpairs.load(folder.path), folder.config().task(), CPU)

@@ -1,6 +1,7 @@
 """Scores of kept weights beyond their own test sets, into evaluations.json: python records/evaluate.py [SCENES].
 
-With the default of 20,000 scenes for each task, this takes about an hour on a CPU core.
+With the default of 20,000 scenes for each task, this takes about an hour on a CPU core. It needs the folder that
+`glyphs.py` writes.
 """
 
 import json
@@ -12,18 +13,27 @@ import allpairs
 FILE = Path(__file__).with_name("evaluations.json")
 SCENES = int(sys.argv[1]) if sys.argv[1:] else 20_000
 TASKS = (*(f"{n}-{n}" for n in range(2, 19)), "1-18", "3-9", "18-2", "64-18")
-CHANGED = (("2-4", 76), ("4-2", 76), ("8-4", 96), ("4-4", 114))
+CHANGED = [
+    (run, *task) for run in ("few-labels-100",) for task in (("2-4", 76), ("4-2", 76), ("8-4", 96), ("4-4", 114))
+]
+NOVEL = (("4-4", "novel", 1), ("7-7", "novel", 1), ("18-18", "novel", 4), ("64-18", "novel", 20))
+UNSEEN = (("4-4", "paper", 10), ("7-7", "paper", 10), ("4-4", "glyphs", 10), ("7-7", "glyphs", 10))
 WANTED = [
-    *(("pretrained", task, allpairs.task(task).size, SCENES, 0) for task in TASKS),
-    *((f"records/7-7-strict/seed-{seed}", "7-7", 96, 200_000, 20_000) for seed in range(3)),
-    *((f"records/few-labels-100/seed-{seed}", *task, SCENES, 0) for task in CHANGED for seed in range(3)),
+    *(("pretrained", task, "paper", allpairs.task(task).size, SCENES, 0) for task in TASKS),
+    *((f"records/7-7-strict/seed-{seed}", "7-7", "paper", 96, 200_000, 20_000) for seed in range(3)),
+    *(
+        (f"records/{run}/seed-{seed}", task, "paper", size, SCENES, 0)
+        for run, task, size in CHANGED
+        for seed in range(3)
+    ),
+    *(("pretrained-novel", task, symbols, None, SCENES // fewer, 0) for task, symbols, fewer in NOVEL + UNSEEN),
 ]
 
-scores = {(each["run"], each["task"]): each for each in json.loads(FILE.read_text())}
-for run, task, size, samples, start in WANTED:
-    if samples > scores.get((run, task), {"count": 0})["count"]:
-        scored = allpairs.evaluate(run, task, size=size, samples=samples, start=start)
-        scores[run, task] = {"run": run, "start": start} | {
+scores = {(each["run"], each["task"], each["symbols"]): each for each in json.loads(FILE.read_text())}
+for run, task, symbols, size, samples, start in WANTED:
+    if samples > scores.get((run, task, symbols), {"count": 0})["count"]:
+        scored = allpairs.evaluate(run, task, size=size, symbols=symbols, samples=samples, start=start)
+        scores[run, task, symbols] = {"run": run, "symbols": symbols, "start": start} | {
             key: scored[key] for key in ("task", "size", "count", "errors")
         }
         FILE.write_text(json.dumps(list(scores.values()), indent=1) + "\n")

@@ -104,3 +104,8 @@ def test_evaluate():
     python(shutil.copy(ROOT / "records/evaluate.py", "."), 10)
     added = json.loads(Path("evaluations.json").read_text())[-1]
     assert (added["run"], added["task"], added["count"], added["errors"]) == ("pretrained", "3-3", 10, 0)
+
+
+def test_glyphs():
+    python(ROOT / "records/glyphs.py")
+    assert allpairs.task("4-8", symbols="glyphs").type_names == tuple("ABCDEFGH")

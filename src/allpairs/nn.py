@@ -10,4 +10,14 @@ from allpairs.models.trunks import DenseTrunk
 from allpairs.models.typenet import TypeNet
 from allpairs.training.muon import Muon
 
-__all__ = ["AgreementLoss", "ComparingNet", "CosineHead", "CountingNet", "DenseTrunk", "Muon", "RuleHead", "SparseTrunk", "TypeNet"]
+__all__ = [
+    "AgreementLoss",
+    "ComparingNet",
+    "CosineHead",
+    "CountingNet",
+    "DenseTrunk",
+    "Muon",
+    "RuleHead",
+    "SparseTrunk",
+    "TypeNet",
+]

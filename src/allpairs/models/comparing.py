@@ -12,7 +12,7 @@ from allpairs.errors import AllPairsError
 from allpairs.models.glimpses import STRIDE, Glimpses, Objects
 
 _SURE = 1 - 1e-4  # the most that one object can say against a scene
-_MOST_CLUSTERED, _LEAST_CLUSTER = 4000, 0.1  # objects; and a cluster's size, as a share of the largest's
+_MOST_CLUSTERED, _LEAST_CLUSTER = 2000, 0.1  # objects; and a cluster's size, as a share of the largest's
 
 
 class PartnerHead(nn.Module):
@@ -42,33 +42,41 @@ class PartnerHead(nn.Module):
 class ComparingNet(nn.Module):
     """Images (batch, channels, height, width) in [0, 1], bright on black -> logits (batch, 2) for All-Pairs' rule.
 
-    The options are those of `Glimpses`.
+    even: every scene has an even number of objects, so the logits shrink if the model finds an odd one. Without this,
+        a model with few types may ignore one of them, whose parity the others imply.
+    The other options are those of `Glimpses`.
     """
 
     any_size = True
     dynamic_shapes = True
     prototypes: Tensor  # (types, dimensions); it has no rows until `fit_types` has been called
 
-    def __init__(self, channels: int = 1, **options: Any) -> None:
+    def __init__(self, channels: int = 1, even: bool = False, **options: Any) -> None:
         super().__init__()
+        self.even = even
         self.glimpses, self.head = Glimpses(channels, **options), PartnerHead()
         self.register_buffer("prototypes", torch.zeros(0, self.glimpses.dimensions))
 
     def forward(self, images: Tensor) -> Tensor:
-        return self.head(self.glimpses(images))
+        objects = self.glimpses(images)
+        trust = (1 + _SURE * (1 - 2 * objects.present).prod(1, keepdim=True)) / 2 if self.even else 1
+        return trust * self.head(objects)
 
     @torch.no_grad()
     def fit_types(self, batches: Iterable[Tensor]) -> None:
-        """Clusters the objects of these scenes, densest first. The clusters serve `counts`, and change no answer."""
+        """Clusters the objects of these scenes. The clusters serve `counts`, and change no answer."""
         found = [each.embeddings[each.present > 0.5] for each in map(self.glimpses, batches)]
-        left, clusters = torch.cat(found)[:_MOST_CLUSTERED], list[Tensor]()
-        alike = left @ left.T > self.head.threshold.clamp(max=_SURE)
-        while len(left):
-            members = alike[alike.sum(1).argmax()]
-            if clusters and members.sum() < _LEAST_CLUSTER * len(clusters[0]):
-                break
-            clusters.append(left[members])
-            left, alike = left[~members], alike[~members][:, ~members]
+        embeddings, clusters = torch.cat(found)[:_MOST_CLUSTERED], list[Tensor]()
+        alike = embeddings @ embeddings.T > self.head.threshold.clamp(max=_SURE)
+        # An object between two types has many neighbours too, but only half of their pairs are alike.
+        links = (alike.float() @ alike.float() * alike).sum(1)
+        scores, left = links * (links / alike.sum(1) ** 2) ** 2, torch.ones_like(links, dtype=torch.bool)
+        for centre in scores.argsort(descending=True, stable=True):
+            members = alike[centre] & left
+            is_new = 2 * members.sum() > alike[centre].sum()
+            if is_new and members.sum() >= _LEAST_CLUSTER * max(map(len, clusters), default=0):
+                clusters.append(embeddings[members])
+                left &= ~members
         if clusters:
             self.prototypes = functional.normalize(torch.stack([each.mean(0) for each in clusters]))
 
@@ -106,5 +114,7 @@ class ComparingNet(nn.Module):
 
 def comparer(channels: int, size: int, classes: int, **options: Any) -> ComparingNet:
     if classes != 2:
-        raise AllPairsError(f"the model comparer says whether all objects pair up, so it cannot learn {classes} classes")
+        raise AllPairsError(
+            f"the model comparer says whether all objects pair up, so it cannot learn {classes} classes"
+        )
     return ComparingNet(channels, **options)

@@ -19,7 +19,7 @@ from allpairs.reporting.tables import Table
 
 _HEADLINES = ("7-7-strict", "8-8-strict-cpu", "18-18", "few-labels-100", "4-4-cpu", "7-7-cpu")
 # Entries whose names begin so get a table of their own, and stay off the leaderboard.
-_EXPERIMENTS = ("ablation", "fixed-set", "equal-budget", "typenet", "few-labels")
+_EXPERIMENTS = ("ablation", "fixed-set", "equal-budget", "typenet", "few-labels", "symbols", "novel-small")
 _UNLISTED = ("studies", "ladder")
 _BRIEF = ("entry", "task", "track", "solved", "errors by seed", "samples", "time")
 _COSTS = (
@@ -68,14 +68,14 @@ def _headlines(entries: Sequence[Entry]) -> Table:
     return Table([*_BRIEF, "the paper (strict)"], rows, ours.note)
 
 
-def _evaluations(scores: list[dict[str, Any]], run: str) -> Table:
+def _evaluations(scores: list[dict[str, Any]], run: str, first: str = "run") -> Table:
     rows = [
-        [each["run"], each["task"], f"{count:,}", f"{errors:,}", with_interval(errors, count)]
+        [each[first], each["task"], f"{count:,}", f"{errors:,}", with_interval(errors, count)]
         for each in scores
-        if each["run"].startswith(run)
+        if run in (each["run"], each["run"].rpartition("/")[0])
         for errors, count in [(each["errors"], each["count"])]
     ]
-    return Table(["weights", "task", "test scenes", "errors", "accuracy"], rows)
+    return Table(["weights" if first == "run" else first, "task", "test scenes", "errors", "accuracy"], rows)
 
 
 def _by_seed(scores: list[dict[str, Any]], entry: str) -> Table:
@@ -108,6 +108,7 @@ def generated_files(checkout: Path) -> dict[Path, str]:
         "ladder": ladder_table(ladder, references=False),
         "other-tasks": _table(others, _PLAIN),
         "pretrained": _evaluations(scores, "pretrained"),
+        "pretrained-novel": _evaluations(scores, "pretrained-novel", "symbols"),
         "few-labels-elsewhere": _by_seed(scores, "records/few-labels-100/"),
         "further-scenes": _evaluations(scores, "records/7-7-strict"),
     }

@@ -74,6 +74,9 @@ def fast(task: Task, large: bool) -> Preset:
     effort = min(task.pairs, 18) * task.alphabet
     if not large:
         phase = replace(phase, samples=100_000 * (effort + 1), batch_size=200, lr=0.015, weight_decay=0.1, decay=0.6)
+        if effort <= 16 and task.alphabet <= 4:
+            phase = replace(phase, samples=200_000 + 50_000 * effort, batch_size=400, lr=0.022)
+            return Preset(Recipe.of(phase), "fast", _SMALL_MODEL | {"sampled": True})
         return Preset(Recipe.of(phase), "fast", _sparse_model(task))
     if max(task.pairs, task.alphabet) <= _PAPERS_LARGEST:
         return Preset(Recipe.of(replace(phase, samples=1_000_000 * max(effort // 16, 2))), "fast")
@@ -194,7 +197,7 @@ def compare_strict(task: Task, large: bool) -> Preset:
     if not (isinstance(task, AllPairs) and alphabet_of(task).fixed):
         return Preset(Recipe.of(_COMPARING), "comparer")
     phase = replace(_COMPARING, samples=50_000 * min(task.alphabet, 20))
-    return Preset(Recipe.of(phase, _CLUSTERING), "comparer", {"upright": True})
+    return Preset(Recipe.of(phase, _CLUSTERING), "comparer", {"upright": True, "even": True})
 
 
 def compare(task: Task, large: bool) -> Preset:

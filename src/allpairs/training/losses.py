@@ -47,7 +47,11 @@ class CrossEntropy(Loss):
 
     def forward(self, model: nn.Module, batch: TrainBatch, output: Output) -> Tensor:
         return functional.cross_entropy(
-            output.logits.float(), batch.labels, ignore_index=UNLABELLED, reduction="none", label_smoothing=self.smoothing
+            output.logits.float(),
+            batch.labels,
+            ignore_index=UNLABELLED,
+            reduction="none",
+            label_smoothing=self.smoothing,
         )
 
 
