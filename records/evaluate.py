@@ -1,7 +1,7 @@
 """Scores of kept weights beyond their own test sets, into evaluations.json: python records/evaluate.py [SCENES].
 
 With the default of 20,000 scenes for each task, this takes about an hour on a CPU core. It needs the folder that
-`glyphs.py` writes.
+`examples/glyphs.py` writes.
 """
 
 import json

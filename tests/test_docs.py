@@ -32,7 +32,7 @@ def like_a_checkout(tmp_path):
     shutil.copytree(ROOT / "examples", "examples")
     Path("records").symlink_to(ROOT / "records")
     write_natural_sets(tmp_path / "data")
-    write_symbols(tmp_path / "letters")
+    shutil.copytree(write_symbols("letters"), "glyphs")
     Path("answers.csv").write_text("file,answer\n000012.png,yes\n")
 
 

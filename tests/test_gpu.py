@@ -75,6 +75,13 @@ def test_every_model_trains_from_a_graph(case):
 
 
 @pytest.mark.gpu
+def test_the_comparing_model_trains_without_a_graph():
+    phase = stepped(torch.device("cuda"), 5, "4-4", model="comparer")
+    phase.loader.read_stats()
+    assert 0 < phase.loader.loss < 100 and all(each.isfinite().all() for each in phase.optimizers.parameters)
+
+
+@pytest.mark.gpu
 @pytest.mark.parametrize("recipe", ["fast", "strict"])
 def test_a_captured_graph_takes_the_steps_that_eager_code_takes(monkeypatch, recipe):
     def weights(steps):

@@ -107,5 +107,5 @@ def test_evaluate():
 
 
 def test_glyphs():
-    python(ROOT / "records/glyphs.py")
+    python(ROOT / "examples/glyphs.py")
     assert allpairs.task("4-8", symbols="glyphs").type_names == tuple("ABCDEFGH")

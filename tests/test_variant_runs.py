@@ -6,10 +6,11 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import conftest
 import numpy as np
 import pytest
 import torch
-from conftest import ROOT, TINY, TINY_FLAGS, write_natural_sets, write_symbols
+from conftest import ROOT, write_natural_sets, write_symbols
 from PIL import Image, ImageOps
 
 import allpairs
@@ -21,6 +22,7 @@ from allpairs.runs.resolve import configure, make_request
 from allpairs.tasks import AllPairs, Variant
 from allpairs.tasks.corruptions import CORRUPTIONS
 
+TINY, TINY_FLAGS = conftest.TINY | {"model": "fast"}, [*conftest.TINY_FLAGS, "--model=fast"]
 BOTH = {"symbols": "novel", "corruption": "noise"}
 FEW = {"samples": 20, "device": "cpu"}
 
@@ -47,7 +49,7 @@ def test_standard_runs_keep_their_folder_names_and_variants_get_their_own():
     assert request.folder_name() == "4-4_fast_b10044aa_seed-0"
     assert make_request(allpairs.task("4-4", 80, symbols="paper", corruption="none"), eval_samples=50) == request
     assert make_request(allpairs.task("4-4", **BOTH)).folder_name() == "4-4_novel_noise_fast_seed-0"
-    assert make_request(allpairs.task("9-30", symbols="novel")).folder_name() == "9-30_novel_fast_seed-0"
+    assert make_request(allpairs.task("9-30", symbols="novel")).folder_name() == "9-30_novel_compare_seed-0"
     assert replace(request, corruption="dim").folder_name().startswith("4-4_dim_fast_")
 
 

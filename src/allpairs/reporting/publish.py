@@ -17,7 +17,14 @@ from allpairs.reporting.runs import Entry
 from allpairs.reporting.scores import COLUMNS, results_table, with_interval
 from allpairs.reporting.tables import Table
 
-_HEADLINES = ("7-7-strict", "8-8-strict-cpu", "18-18", "few-labels-100", "4-4-cpu", "7-7-cpu")
+_HEADLINES = {  # with the arguments that repeat them
+    "4-4-cpu": "4-4",
+    "few-labels-100": "4-4 --labels 100",
+    "few-labels-7-7": "7-7 --labels 100",
+    "symbols-novel": "7-7 --symbols novel",
+    "7-7-strict": "7-7 --recipe strict",
+    "18-18": "18-18",
+}
 # Entries whose names begin so get a table of their own, and stay off the leaderboard.
 _EXPERIMENTS = ("ablation", "fixed-set", "equal-budget", "typenet", "few-labels", "symbols", "novel-small")
 _UNLISTED = ("studies", "ladder")
@@ -33,6 +40,7 @@ _COSTS = (
 )
 _PLAIN = ("entry", "task", "track", "parameters", "samples", "test accuracy", "errors by seed", "time")
 _COUNTED = ("task", "scenes", "samples", "test accuracy", "errors by seed", "right counts", "time")
+_OTHER_SYMBOLS = ("task", "track", "parameters", "samples", "test accuracy", "right symbols", "time")
 _BETWEEN_MARKS = re.compile(r"(<!-- records: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -63,9 +71,11 @@ def _in_the_paper(entry: Entry) -> str:
 
 
 def _headlines(entries: Sequence[Entry]) -> Table:
-    ours = _table(entries, _BRIEF)
-    rows = [[*row, _in_the_paper(entry)] for row, entry in zip(ours.rows, entries, strict=True)]
-    return Table([*_BRIEF, "the paper (strict)"], rows, ours.note)
+    ours = results_table(entries, ("track", "errors by seed", "samples", "time", "hardware"))
+    rows = [
+        [_HEADLINES[entry.name], *row, _in_the_paper(entry)] for row, entry in zip(ours.rows, entries, strict=True)
+    ]
+    return Table(["allpairs train", *ours.header, "the paper (strict)"], rows)
 
 
 def _evaluations(scores: list[dict[str, Any]], run: str, first: str = "run") -> Table:
@@ -105,6 +115,7 @@ def generated_files(checkout: Path) -> dict[Path, str]:
         **{name: _table([each for each in entries if each.name.startswith(name)], _PLAIN) for name in _EXPERIMENTS},
         **{name: _study(rows) for name, rows in studies.items()},
         "few-labels": _table([each for each in entries if each.name.startswith("few-labels")], _COUNTED),
+        "symbols": _table([each for each in entries if each.name.startswith("symbols")], _OTHER_SYMBOLS),
         "ladder": ladder_table(ladder, references=False),
         "other-tasks": _table(others, _PLAIN),
         "pretrained": _evaluations(scores, "pretrained"),

@@ -35,9 +35,12 @@ def concepts_in_words(concepts: dict[str, Any]) -> str:
     )
 
 
-def _right_counts(entry: Entry) -> str:
-    shares = [result["concepts"]["exact_histograms"] for result in entry.results if result.get("concepts")]
-    return f"{statistics.median_low(shares):.1%}" if shares else ""
+def _concept(key: str) -> Callable[[Entry], str]:
+    def median(entry: Entry) -> str:
+        shares = [result["concepts"][key] for result in entry.results if result.get("concepts")]
+        return f"{statistics.median_low(shares):.1%}" if shares else ""
+
+    return median
 
 
 def median_accuracy(entry: Entry) -> str:
@@ -124,7 +127,8 @@ COLUMNS: dict[str, Callable[[Entry], str]] = {
     "solved": solved_count,
     "test accuracy": median_accuracy,
     "errors by seed": errors_by_seed,
-    "right counts": _right_counts,
+    "right counts": _concept("exact_histograms"),
+    "right symbols": _concept("symbol_accuracy"),
     "scenes": typical("scenes"),
     "labels": typical("labels"),
     "samples to 99%": cost("samples_to_99"),

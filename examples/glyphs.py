@@ -1,4 +1,4 @@
-"""Writes `glyphs/`, the letters A to H in the 12 DejaVu fonts that come with Matplotlib: python records/glyphs.py."""
+"""Writes `glyphs/`, a folder of symbols: the letters A to H in the 12 DejaVu fonts that come with Matplotlib."""
 
 from pathlib import Path
 
