@@ -72,9 +72,7 @@ def _in_the_paper(entry: Entry) -> str:
 
 def _headlines(entries: Sequence[Entry]) -> Table:
     ours = results_table(entries, ("track", "errors by seed", "samples", "time", "hardware"))
-    rows = [
-        [_HEADLINES[entry.name], *row, _in_the_paper(entry)] for row, entry in zip(ours.rows, entries, strict=True)
-    ]
+    rows = [[_HEADLINES[entry.name], *row, _in_the_paper(entry)] for row, entry in zip(ours.rows, entries, strict=True)]
     return Table(["allpairs train", *ours.header, "the paper (strict)"], rows)
 
 

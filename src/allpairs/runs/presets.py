@@ -147,7 +147,7 @@ _FINE_TUNING = replace(_TYPES, lr=0.002, vector_lr=0.001, weight_decay=0.01, dec
 
 
 def typenet(task: Task, large: bool) -> Preset:
-    """Our recipe for TypeNet: learn the types on small scenes, then the head on cached histograms, then tune both."""
+    """Ours for TypeNet: learn the types on small scenes, then the head on cached histograms; tune both, then the head."""
     if not isinstance(task, AllPairs):
         return Preset(Recipe.of(replace(_TYPES, samples=300_000, lr=0.03)), "typenet-small")
     one, two = (Stage((f"{n}-{task.alphabet}",), min(side, task.size)) for n, side in ((1, 30), (2, 40)))
@@ -155,7 +155,9 @@ def typenet(task: Task, large: bool) -> Preset:
     effort = min(task.pairs, _PAPERS_LARGEST) * task.alphabet
     types = replace(_TYPES, samples=200_000 * task.alphabet, stages=stages, replay_from=0.03, replay_share=0.4)
     head = replace(_HEAD, samples=100_000 * effort, cache=3000 * effort)
-    return Preset(Recipe.of(types, head, replace(_FINE_TUNING, samples=20_000 * task.alphabet)), "typenet-small")
+    tuning = replace(_FINE_TUNING, samples=15_000 * task.alphabet)
+    last_head = replace(head, samples=250_000 * effort, cache=10_000 * effort, lr=0.01, reset=False)
+    return Preset(Recipe.of(types, head, tuning, last_head), "typenet-small")
 
 
 _AGREEMENT = replace(
