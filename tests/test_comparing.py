@@ -38,7 +38,9 @@ def test_the_head_marks_the_objects_whose_type_has_an_odd_count(peaks):
     head.log_sharpness.data.fill_(5)
     odd = [real * (peaks.count((kind, True)) % 2) for kind, real in peaks]
     assert head.odd(objects)[0].tolist() == pytest.approx(odd, abs=1e-4)
-    assert head(objects).argmax() == (not any(odd))
+    assert head(objects).argmax() == (sum(odd) == 0)
+    head.even = True
+    assert head(objects).argmax() == (sum(odd) < 2)
 
 
 @pytest.mark.parametrize("upright", [False, True])
@@ -97,7 +99,7 @@ def test_it_has_only_one_rule():
 
 
 def test_it_learns_a_folders_symbols_and_counts_them(cli):
-    options = {"symbols": write_symbols("letters", 3), "samples": 10_000, "eval_samples": 300, "device": "cpu"}
+    options = {"symbols": write_symbols("letters", 3), "samples": 14_000, "eval_samples": 300, "device": "cpu"}
     result = allpairs.train("2-3", size=56, **options, out="run")
     assert result.test_accuracy > 0.9
     assert result.concepts["channels"] == 3 and result.concepts["exact_histograms"] > 0.8

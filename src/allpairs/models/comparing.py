@@ -18,8 +18,9 @@ _MOST_CLUSTERED, _LEAST_CLUSTER = 2000, 0.1  # objects; and a cluster's size, as
 class PartnerHead(nn.Module):
     """`Objects` -> logits (batch, 2): a scene is true unless some object has an even number of matches."""
 
-    def __init__(self) -> None:
+    def __init__(self, even: bool = False) -> None:
         super().__init__()
+        self.even = even
         self.log_sharpness, self.threshold = nn.Parameter(torch.tensor(math.log(8))), nn.Parameter(torch.tensor(0.7))
         self.log_gain, self.bias = nn.Parameter(torch.tensor(0.0)), nn.Parameter(torch.tensor(2.0))
 
@@ -35,15 +36,19 @@ class PartnerHead(nn.Module):
         return objects.present * (1 + (1 - 2 * self.matches(objects)).prod(2)) / 2
 
     def forward(self, objects: Objects) -> Tensor:
-        logit = self.bias + self.log_gain.exp() * torch.log1p(-_SURE * self.odd(objects)).sum(1)
+        odd = _SURE * self.odd(objects)
+        log_chance = torch.log1p(-odd).sum(1)  # that no object is odd
+        if self.even:  # or just one
+            log_chance = log_chance + torch.log1p((odd / (1 - odd)).sum(1))
+        logit = self.bias + self.log_gain.exp() * log_chance
         return torch.stack([torch.zeros_like(logit), logit], 1)
 
 
 class ComparingNet(nn.Module):
     """Images (batch, channels, height, width) in [0, 1], bright on black -> logits (batch, 2) for All-Pairs' rule.
 
-    even: every scene has an even number of objects, so the logits shrink if the model finds an odd one. Without this,
-        a model with few types may ignore one of them, whose parity the others imply.
+    even: every scene has an even number of objects, so a false one has at least two odd objects. Without this, a
+        model with few types may ignore one of them, whose parity the others imply.
     The other options are those of `Glimpses`.
     """
 
@@ -53,14 +58,11 @@ class ComparingNet(nn.Module):
 
     def __init__(self, channels: int = 1, even: bool = False, **options: Any) -> None:
         super().__init__()
-        self.even = even
-        self.glimpses, self.head = Glimpses(channels, **options), PartnerHead()
+        self.glimpses, self.head = Glimpses(channels, **options), PartnerHead(even)
         self.register_buffer("prototypes", torch.zeros(0, self.glimpses.dimensions))
 
     def forward(self, images: Tensor) -> Tensor:
-        objects = self.glimpses(images)
-        trust = (1 + _SURE * (1 - 2 * objects.present).prod(1, keepdim=True)) / 2 if self.even else 1
-        return trust * self.head(objects)
+        return self.head(self.glimpses(images))
 
     @torch.no_grad()
     def fit_types(self, batches: Iterable[Tensor]) -> None:
