@@ -18,8 +18,9 @@ from allpairs.training.trainer import Trainer
 STEADY = {"stages": [], "agreement_until": 0}  # the task's own canvas throughout
 UNMASKED = {"sparse": False, "widths": [32, 32, 64]}  # the sparse model's layers, over the whole canvas
 GPU = pick_device().type != "cpu"
+EXACT = {} if GPU else {"batch_size": 200, "model_options": {"sampled": False}}  # so that every step costs the same
 CASES = {
-    "fast": {"task": "4-4", "samples": 1_500_000 if GPU else 60_000, "recipe_options": STEADY},
+    "fast": {"task": "4-4", "samples": 1_500_000 if GPU else 60_000, "recipe_options": STEADY} | EXACT,
     "fast, 11-6": {"task": "11-6", "samples": 300_000 if GPU else 12_000, "recipe_options": STEADY},
     "typenet": {"task": "4-4", "recipe": "paper", "samples": 90_000 if GPU else 160, "batch_size": 600 if GPU else 16},
     "resnet18": {

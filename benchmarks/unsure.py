@@ -15,6 +15,7 @@ import allpairs
 from allpairs.evaluation.reader import in_batches
 from allpairs.evaluation.trained import TrainedModel
 from allpairs.reporting.tables import Table
+from allpairs.tasks import alphabet_of
 
 ROOT = Path(__file__).parent.parent
 FILTERS = {name: Image.Resampling[name.upper()] for name in ("nearest", "bilinear", "lanczos")}
@@ -94,7 +95,7 @@ ALTERATIONS = {
 def shares(trained, task, count, split, alter=lambda picture: picture):
     """Of the scenes, with no note of their task: wrong, sure and wrong, and unsure."""
     # Past the validation scenes that a calibration uses.
-    batch = allpairs.task(task).batch(count, 10_000 * (split == "validation"), split=split)
+    batch = task.batch(count, 10_000 * (split == "validation"), split=split)
     scenes = (trained.reader.scene(np.array(alter(Image.fromarray(image)))) for image in batch.images)
     logits, reasons = map(np.concatenate, zip(*map(trained.assess, in_batches(scenes)), strict=True))
     wrong, unsure = logits.argmax(1) != batch.labels, reasons != ""
@@ -113,7 +114,7 @@ def row(run, count, split, details):
     unseen = {(n, min(k, 18)) for n in (2, pairs) for k in (types + 1, types + 3, 18) if types < 18}
     for kind, tasks in (("pairs", others), ("types", unseen)):
         for n, k in sorted(tasks):
-            found[kind][f"{n}-{k}"] = shares(trained, f"{n}-{k}", count, split)
+            found[kind][f"{n}-{k}"] = shares(trained, allpairs.task(f"{n}-{k}", symbols=alphabet_of(own)), count, split)
     if details:
         for name, each in ((name, each) for kind in found.values() for name, each in kind.items()):
             print(run, name, "wrong {:.1%}, sure and wrong {:.1%}, unsure {:.1%}".format(*each), sep="\t")

@@ -131,7 +131,7 @@ def test_advice_fits_the_run(record, said, unsaid):
 
 
 def test_true_scenes_of_a_version_1_diagnosis():
-    diagnosis = json.loads((RECORDS / "4-4-cpu/seed-0/diagnosis.json").read_bytes())
+    diagnosis = json.loads((ROOT / "tests/stored/version-1/default-run/diagnosis.json").read_bytes())
     labels = allpairs.task("4-4").batch(20_000, split="test").labels
     assert true_scenes(diagnosis) == {
         "scenes": labels.sum(),

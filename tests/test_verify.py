@@ -13,7 +13,7 @@ import allpairs
 from allpairs.evaluation.verify import verify
 from allpairs.runs.folder import WEIGHTS
 
-RECORD = ROOT / "records/4-4-cpu/seed-0"
+RECORD = ROOT / "tests/stored/version-1/default-run"
 DELETED = object()
 
 

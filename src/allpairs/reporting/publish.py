@@ -86,14 +86,13 @@ def _evaluations(scores: list[dict[str, Any]], run: str, first: str = "run") -> 
     return Table(["weights" if first == "run" else first, "task", "test scenes", "errors", "accuracy"], rows)
 
 
-def _by_seed(scores: list[dict[str, Any]], entry: str) -> Table:
+def _elsewhere(scores: list[dict[str, Any]], *entries: str) -> Table:
     errors = defaultdict(list)
     for each in scores:
-        if each["run"].startswith(entry):
-            errors[each["task"], str(each["size"]), f"{each['count']:,}"].append(str(each["errors"]))
-    return Table(
-        ["task", "canvas", "test scenes", "errors by seed"], [[*key, ", ".join(each)] for key, each in errors.items()]
-    )
+        if (entry := Path(each["run"]).parent.name) in entries:
+            errors[entry, each["task"], str(each["size"]), f"{each['count']:,}"].append(str(each["errors"]))
+    header = ["entry", "task", "canvas", "test scenes", "errors by seed"]
+    return Table(header, [[*key, ", ".join(each)] for key, each in errors.items()])
 
 
 def generated_files(checkout: Path) -> dict[Path, str]:
@@ -118,7 +117,8 @@ def generated_files(checkout: Path) -> dict[Path, str]:
         "other-tasks": _table(others, _PLAIN),
         "pretrained": _evaluations(scores, "pretrained"),
         "pretrained-novel": _evaluations(scores, "pretrained-novel", "symbols"),
-        "few-labels-elsewhere": _by_seed(scores, "records/few-labels-100/"),
+        "few-labels-elsewhere": _elsewhere(scores, "few-labels-100", "few-labels-7-7"),
+        "fast-elsewhere": _elsewhere(scores, "4-4-cpu", "7-7-cpu"),
         "further-scenes": _evaluations(scores, "records/7-7-strict"),
     }
     files = {
