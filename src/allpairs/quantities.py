@@ -30,6 +30,10 @@ def exact_count(count: int) -> str:
     return f"{count // 1000}k" if count and count % 1000 == 0 else str(count)
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def rough_count(count: float) -> str:
     count = float(f"{count:.3g}")
     scale, suffix = next((unit for unit in ((1e9, "G"), (1e6, "M"), (1e3, "k")) if count >= unit[0]), (1, ""))

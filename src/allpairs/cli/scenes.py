@@ -8,7 +8,7 @@ from typer import Argument, Option
 from allpairs.cli import options
 from allpairs.errors import AllPairsError
 from allpairs.files import refuse_to_overwrite, replacing, safe_name
-from allpairs.quantities import parse_count
+from allpairs.quantities import counted, parse_count
 
 if TYPE_CHECKING:
     from allpairs.tasks import Task
@@ -68,7 +68,7 @@ def generate(
             export.to_npz(dest, csv, overwrite)
         else:
             export.to_pngs(dest, csv, overwrite)
-    print(f"wrote {count:,} scenes of {tasks.Variant.of(chosen).title(chosen.name)} to {dest}")
+    print(f"wrote {counted(count, 'scene')} of {tasks.Variant.of(chosen).title(chosen.name)} to {dest}")
 
 
 def show(

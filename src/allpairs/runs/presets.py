@@ -147,7 +147,7 @@ _FINE_TUNING = replace(_TYPES, lr=0.002, vector_lr=0.001, weight_decay=0.01, dec
 
 
 def typenet(task: Task, large: bool) -> Preset:
-    """Ours for TypeNet: learn the types on small scenes, then the head on cached histograms; tune both, then the head."""
+    """Ours: the types on small scenes, the head on cached histograms, then both, then the head again."""
     if not isinstance(task, AllPairs):
         return Preset(Recipe.of(replace(_TYPES, samples=300_000, lr=0.03)), "typenet-small")
     one, two = (Stage((f"{n}-{task.alphabet}",), min(side, task.size)) for n, side in ((1, 30), (2, 40)))

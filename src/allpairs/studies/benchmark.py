@@ -15,6 +15,7 @@ from allpairs.evaluation.evaluate import evaluate
 from allpairs.files import claim_output_folder, safe_name, write_json
 from allpairs.limits import MAX_RUN_SEEDS
 from allpairs.models import architecture
+from allpairs.quantities import counted
 from allpairs.reporting.runs import Entry
 from allpairs.reporting.scores import COLUMNS, results_table
 from allpairs.reporting.suite import HEADER, entry_suite
@@ -75,7 +76,8 @@ class Benchmark:
         digests = "".join(f"_{part['digest'][:6]}" for part in parts.values())
         out = out or Path("runs", safe_name(f"{self.kind}_{name[:60]}_{settings}{digests}"))
         claim_output_folder(out, f"{self.kind} of {name} with settings {settings}")
-        tell(f"Benchmarking {name} with {self.seeds} seeds on each rung. `allpairs report {out}` shows runs under way.")
+        tell(f"Benchmarking {name} with {counted(self.seeds, 'seed')} on each rung.")
+        tell(f"`allpairs report {out}` shows runs under way.")
         return out
 
     def run(
