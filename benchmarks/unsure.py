@@ -95,7 +95,7 @@ ALTERATIONS = {
 def shares(trained, task, count, split, alter=lambda picture: picture):
     """Of the scenes, with no note of their task: wrong, sure and wrong, and unsure."""
     # Past the validation scenes that a calibration uses.
-    batch = task.batch(count, 10_000 * (split == "validation"), split=split)
+    batch = allpairs.task(task).batch(count, 10_000 * (split == "validation"), split=split)
     scenes = (trained.reader.scene(np.array(alter(Image.fromarray(image)))) for image in batch.images)
     logits, reasons = map(np.concatenate, zip(*map(trained.assess, in_batches(scenes)), strict=True))
     wrong, unsure = logits.argmax(1) != batch.labels, reasons != ""

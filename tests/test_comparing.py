@@ -19,7 +19,7 @@ from allpairs.evaluation.trained import TrainedModel
 from allpairs.evaluation.verify import verify
 from allpairs.models import architecture
 from allpairs.models.comparing import PartnerHead
-from allpairs.models.glimpses import Objects
+from allpairs.models.glimpses import MOST_PEAKS, Objects
 from allpairs.nn import ComparingNet
 from allpairs.runs.folder import WEIGHTS, RunFolder
 from allpairs.runs.resolve import make_request
@@ -59,6 +59,18 @@ def test_a_scenes_answer_depends_on_neither_its_batch_nor_its_canvas():
         alone = torch.cat([model(each) for each in images.split(1)])
         assert torch.allclose(model(images), alone, atol=1e-2)
         assert torch.equal(model(functional.pad(images, (8, 13, 4, 30))).argmax(1), alone.argmax(1))
+
+
+def test_a_flat_image_has_a_bounded_number_of_peaks():
+    assert ComparingNet().glimpses(torch.full((1, 1, 400, 400), 0.5)).present.shape == (1, MOST_PEAKS)
+
+
+def test_it_trains_in_bfloat16():
+    model = ComparingNet(even=True)
+    with torch.autocast("cpu", torch.bfloat16):
+        logits = model(novel("1-4", 2, 36)[0])
+    logits.sum().backward()
+    assert logits.dtype == torch.float32 and all(each.grad.isfinite().all() for each in model.parameters())
 
 
 def test_a_blank_batch_can_be_trained_on():

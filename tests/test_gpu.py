@@ -24,8 +24,9 @@ from allpairs.training.own_code import OwnCode
 from allpairs.training.signals import Interrupted
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+OWN_TESTS = "two-stage", "comparer"
 CASES = {
-    **{name: {"task": "2-2", "model": name, "recipe": "paper"} for name in MODELS if name != "two-stage"},
+    **{name: {"task": "2-2", "model": name, "recipe": "paper"} for name in MODELS if name not in OWN_TESTS},
     "curriculum": {"task": "4-4", "recipe": "fast"},
     "agreement": {"task": "4-4", "recipe": "strict"},
     "sparse trunk": {"task": "4-4", "recipe": "strict", "model_options": {"sparse": True}},
@@ -106,7 +107,7 @@ def test_training_in_bfloat16_learns_resumes_and_is_scored_in_float32(monkeypatc
     monkeypatch.setattr(run, "gains_from_bfloat16", lambda device: True)
     options = {"size": 32, "samples": 12_000, "batch_size": 50, "eval_samples": 500, "device": device, "out": "run"}
     options |= {"preset": "cpu", "model_options": {"sparse": False, "widths": [8, 16, 32]}}
-    options |= {"recipe_options": {"bfloat16": True, "vector_lr": 0.005}}
+    options |= {"recipe_options": {"bfloat16": True, "lr": 0.015, "vector_lr": 0.005}}
     with pytest.raises(Interrupted):
         allpairs.train("1-2", **options, callbacks=[StopAfter(120)])
     result = allpairs.train("1-2", **options)

@@ -87,14 +87,15 @@ def test_the_recipe_ends_on_the_task_itself(pairs, alphabet):
 
 
 def test_a_run_that_is_stopped_in_every_phase_ends_with_the_same_weights():
-    whole = allpairs.train("2-4", **SHORT, out="whole")
+    options = SHORT | {"recipe_options": {"2.batch_size": 200, "3.batch_size": 16}}
+    whole = allpairs.train("2-4", **options, out="whole")
     phases = set()
     while not Path("parts", RESULT).exists():
         try:
-            allpairs.train("2-4", **SHORT, out="parts", callbacks=[StopAfter(2)])
+            allpairs.train("2-4", **options, out="parts", callbacks=[StopAfter(2)])
         except Interrupted:
             phases.add(torch.load("parts/state.pt")["phase"])
-    assert phases >= {0, 1}
+    assert phases == {0, 1, 2, 3}
     assert (whole.folder / WEIGHTS).read_bytes() == Path("parts", WEIGHTS).read_bytes()
     assert allpairs.load("whole").head.input_mean is not None
 
@@ -112,7 +113,9 @@ def test_the_shipped_weights_are_those_of_the_record():
     batch = shipped.task.take([each["index"] for each in mistakes], split="test")
     margins = np.ptp(shipped.logits(batch.images), axis=1)
     assert margins == pytest.approx([each["margin"] for each in mistakes], abs=0.01)
-    assert allpairs.evaluate("pretrained-typenet", samples=500)["errors"] == 0
+    assert allpairs.evaluate("pretrained-typenet", samples=500)["errors"] == sum(
+        each["index"] < 500 for each in mistakes
+    )
 
 
 def test_the_shipped_weights_predict_files_and_are_no_run_to_report(cli):

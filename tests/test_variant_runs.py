@@ -48,8 +48,8 @@ def test_standard_runs_keep_their_folder_names_and_variants_get_their_own():
     request = make_request(allpairs.task("4-4", 80), eval_samples=50)
     assert request.folder_name() == "4-4_fast_b10044aa_seed-0"
     assert make_request(allpairs.task("4-4", 80, symbols="paper", corruption="none"), eval_samples=50) == request
-    assert make_request(allpairs.task("4-4", **BOTH)).folder_name() == "4-4_novel_noise_fast_seed-0"
-    assert make_request(allpairs.task("9-30", symbols="novel")).folder_name() == "9-30_novel_compare_seed-0"
+    assert make_request(allpairs.task("4-4", **BOTH)).folder_name() == "4-4_novel_noise_comparer_compare_seed-0"
+    assert make_request(allpairs.task("9-30", symbols="novel")).folder_name() == "9-30_novel_comparer_compare_seed-0"
     assert replace(request, corruption="dim").folder_name().startswith("4-4_dim_fast_")
 
 

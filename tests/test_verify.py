@@ -106,7 +106,7 @@ def test_another_runs_checkpoint_and_weights(tiny_run):
 def test_what_cannot_be_checked_is_said(cli):
     said = cli("verify", changed(RECORD, "config.json", "recipe.lr", 0.5, weights=False)).out
     assert said.startswith("verified without weights")
-    assert all(each in said for each in ("seconds, hardware", "lr, which", WEIGHTS, "state.pt"))
+    assert all(each in said for each in ("seconds, hardware", " lr, ", "differ from today", WEIGHTS, "state.pt"))
     cli("verify", "run", "--model", "fast", fails="no use")
 
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 STRIDE = 4  # of the heat map
+MOST_PEAKS = 1024  # every cell of a flat image is a peak, and comparing them all could fill the memory
 _PEAKEDNESS = 4
 _PRESENCE = 3  # the logit at which a peak starts, so that every one takes part
 _RINGS, _ANGLES, _KERNEL = 8, 32, 5
@@ -43,13 +44,14 @@ class Locator(nn.Module):
         maps = functional.pad(images, (0, -images.shape[3] % STRIDE, 0, -images.shape[2] % STRIDE))
         for layer in self.layers:
             maps = layer(maps.contiguous(memory_format=torch.channels_last)).relu_()
-        return functional.conv2d(maps, self.mixing / self.mixing.numel(), padding=1).float().relu()
+        with torch.autocast(maps.device.type, enabled=False):  # rounding would tie neighbours, as two peaks
+            return functional.conv2d(maps.float(), self.mixing / self.mixing.numel(), padding=1).relu()
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
         heat = self.heat(images)
         with torch.no_grad():
             peaks = (heat * (heat == functional.max_pool2d(heat, 3, 1, 1))).flatten(1)
-            heights, cells = peaks.topk(max(int(peaks.count_nonzero(1).max()), 1))
+            heights, cells = peaks.topk(int(peaks.count_nonzero(1).max().clamp(1, MOST_PEAKS)))
         columns, steps = heat.shape[3], torch.arange(-1, 2, device=heat.device)
         around = torch.stack([cells % columns, cells // columns], 2)[:, :, None] + torch.cartesian_prod(steps, steps)
         padded = functional.pad(heat, (1, 1, 1, 1)).flatten(1)

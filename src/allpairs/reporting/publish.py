@@ -40,7 +40,7 @@ _COSTS = (
 )
 _PLAIN = ("entry", "task", "track", "parameters", "samples", "test accuracy", "errors by seed", "time")
 _COUNTED = ("task", "scenes", "samples", "test accuracy", "errors by seed", "right counts", "time")
-_OTHER_SYMBOLS = ("task", "track", "parameters", "samples", "test accuracy", "right symbols", "time")
+_OTHER_SYMBOLS = ("task", "track", "parameters", "samples", "test accuracy", "errors by seed", "right symbols", "time")
 _BETWEEN_MARKS = re.compile(r"(<!-- records: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 

@@ -78,6 +78,8 @@ class Run:
         if needs_rule and not (isinstance(model, CountingNet) and isinstance(model.head, RuleHead)):
             raise AllPairsError(
                 "this recipe learns counts, so it needs the model counter, or a CountingNet with a RuleHead"
+                if phase.loss != "cross-entropy"
+                else "this recipe fits counts, so it needs the model counter or comparer"
             )
         if phase.loss == "cross-entropy":
             losses["cross_entropy"] = CrossEntropy(phase.label_smoothing)
