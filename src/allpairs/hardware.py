@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from allpairs.cores import usable_cores
+from allpairs.quantities import counted
 
 if TYPE_CHECKING:
     import torch
@@ -15,7 +16,7 @@ def processor_name(cores: int | None = None) -> str:
     lines = listing.read_text().splitlines() if listing.exists() else []
     names = (line.partition(":")[2].strip() for line in lines if line.startswith("model name"))
     cores = cores or usable_cores()
-    return f"{next(names, platform.processor() or platform.machine())}, {cores} core{'s' * (cores > 1)}"
+    return f"{next(names, platform.processor() or platform.machine())}, {counted(cores, 'core')}"
 
 
 def device_name(device: "torch.device") -> str:

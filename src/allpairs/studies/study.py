@@ -12,6 +12,7 @@ from allpairs.errors import AllPairsError, whole_number
 from allpairs.files import claim_output_folder
 from allpairs.limits import MAX_RUN_SEEDS
 from allpairs.models import known_architecture
+from allpairs.quantities import counted
 from allpairs.reporting import figures
 from allpairs.reporting.runs import Entry
 from allpairs.reporting.scores import COLUMNS, mean_accuracy
@@ -61,7 +62,7 @@ class StudyRun:
         shortcuts = ["the quick rows"] * (self.quick and self.name in QUICK_STUDIES)
         shortcuts += [f"{self.scale:g} of the training and evaluation budgets"] * (self.scale < 1)
         if fewer := next((self._seeds(row) for row in self.rows if self._seeds(row) < row.seeds), None):
-            shortcuts += [f"{fewer} seed{'s' * (fewer != 1)}"]
+            shortcuts += [counted(fewer, "seed")]
         return f"Shortened, not the paper's protocol: {', '.join(shortcuts)}." if shortcuts else "The full protocol."
 
     def _seeds(self, row: Row) -> int:
