@@ -99,7 +99,7 @@ def test_an_estimate_counts_the_arithmetic_of_one_training_pass():
     task = allpairs.task("pentomino")
 
     def flops(name, **options):
-        return _forward_flops(architecture(name).build(task, options), task)
+        return _forward_flops(architecture(name).build(task, options), task, torch.device("cpu"))
 
     assert flops("dense", widths=[32]) == 2 * (4096 * 32 + 32 * 2)
     assert flops("compact", mirrored=True) == flops("compact") > 0

@@ -6,10 +6,11 @@ import torch
 from torch import Tensor, nn
 
 from allpairs.models.layers import dense_stack
+from allpairs.models.winograd import WinogradConv2d
 
 
 def convolution_block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+    convolution = WinogradConv2d(inputs, outputs, 3, stride, fused=stride == 1)  # a stride leaves nothing to save
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 

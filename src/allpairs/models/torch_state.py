@@ -14,7 +14,7 @@ CPU = torch.device("cpu")
 
 
 @contextmanager
-def _setting(owner: Any, name: str, value: Any) -> Iterator[None]:
+def setting(owner: Any, name: str, value: Any) -> Iterator[None]:
     before = getattr(owner, name)
     setattr(owner, name, value)
     try:
@@ -37,7 +37,7 @@ def default_settings(device: torch.device = CPU, benchmark: bool = False) -> Ite
             stack.enter_context(torch.autocast(kind, enabled=False))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
-        stack.enter_context(_setting(torch.backends.cudnn, "benchmark", benchmark))
+        stack.enter_context(setting(torch.backends.cudnn, "benchmark", benchmark))
         yield
 
 

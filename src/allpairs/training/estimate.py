@@ -1,5 +1,7 @@
 """About how long a run will take, from its arithmetic and a nominal rate for the device."""
 
+from contextlib import ExitStack
+
 import torch
 from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
@@ -7,7 +9,8 @@ from torch.utils.flop_counter import FlopCounterMode
 from allpairs.models.compact import CompactNet
 from allpairs.models.sparse import SparseTrunk
 from allpairs.models.sparse.linear import InkLinear
-from allpairs.models.torch_state import seeded
+from allpairs.models.torch_state import seeded, setting
+from allpairs.models.winograd import WinogradConv2d
 from allpairs.runs.config import Config
 from allpairs.tasks import Task
 
@@ -20,10 +23,14 @@ _PIXELS_A_SPARSE_SYMBOL_COSTS = 75
 _PIXELS_TO_A_SYMBOL = 700  # as in 4-4, for a task that does not tell its objects
 
 
-def _forward_flops(model: nn.Module, task: Task) -> int:
+def _forward_flops(model: nn.Module, task: Task, device: torch.device) -> int:
     """An input that wants a gradient takes our sparse layers through torch's operations, which can be counted."""
     sparse = any(isinstance(each, SparseTrunk | InkLinear) for each in model.modules())
-    with torch.enable_grad(), torch.compiler.set_stance("force_eager"), FlopCounterMode(display=False) as counter:
+    with ExitStack() as stack, torch.enable_grad(), torch.compiler.set_stance("force_eager"):
+        for layer in model.modules():
+            if isinstance(layer, WinogradConv2d) and device.type != "cpu":
+                stack.enter_context(setting(layer, "fused", False))
+        counter = stack.enter_context(FlopCounterMode(display=False))
         model(torch.zeros(2, task.channels, task.size, task.size, requires_grad=sparse))
     views = 2 if isinstance(model, CompactNet) and model.mirrored else 1  # training has one
     return counter.get_total_flops() // (2 * views)
@@ -50,7 +57,8 @@ def estimated_seconds(config: Config, model: nn.Module, task: Task, device: torc
     if config.sample_budget is None:
         return limit
     sparse = any(isinstance(each, SparseTrunk) and each.uses_kernels(device) for each in model.modules())
-    flops = _PASSES_PER_STEP * _forward_flops(model, task) * _pixels_trained(config, task, sparse) / task.size**2
+    scenes = _pixels_trained(config, task, sparse) / task.size**2
+    flops = _PASSES_PER_STEP * _forward_flops(model, task, device) * scenes
     if device.type == "cuda":
         rate = _FLOPS_PER_MULTIPROCESSOR * torch.cuda.get_device_properties(device).multi_processor_count
     else:

@@ -10,11 +10,12 @@ from torch.nn import functional
 from allpairs.errors import AllPairsError
 from allpairs.kernels.vectors import LANES
 from allpairs.models.layers import dense_stack, paper_norm_2d, start_xavier
+from allpairs.models.tables import fits_kernels
 from allpairs.models.typenet.elu_norm import EluNorm
 from allpairs.models.typenet.head import HistogramHead
 from allpairs.models.typenet.histograms import SPATIAL, histograms
 from allpairs.models.typenet.softmax import SummedSoftmax
-from allpairs.models.typenet.tables import fits_kernels
+from allpairs.models.winograd import WinogradConv2d
 
 _Operator = Callable[[Tensor], Tensor]
 
@@ -44,8 +45,7 @@ def _chosen(what: str, names: str | Sequence[str], table: Mapping[str, object]) 
 
 class _FeatureLayer(nn.Sequential):
     def __init__(self, inputs: int, width: int, kernel: int, stride: int, fused: bool) -> None:
-        convolution = nn.Conv2d(inputs, width, kernel, stride, kernel // 2, bias=False)
-        super().__init__(convolution, nn.ELU(), paper_norm_2d(width))
+        super().__init__(WinogradConv2d(inputs, width, kernel, stride, fused), nn.ELU(), paper_norm_2d(width))
         self.fused = fused
 
     def forward(self, inputs: Tensor) -> Tensor:
@@ -66,8 +66,8 @@ class TypeNet(nn.Module):
     anneal: the branches' temperature starts here, and falls geometrically to 1 over the run's first phase.
     residual: add a first type map back into the features, before the last convolution.
     width: the channels of the four convolutions.
-    fused: on a CPU, run all but the convolutions in our kernels, where width and types are multiples of 16.
-        The function is the same, up to rounding.
+    fused: on a CPU, use our kernels where width and types are multiples of 16, and Winograd's convolutions where
+        width is one of 64. The function is the same, up to rounding.
     """
 
     any_size = True

@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from allpairs.kernels.jit import inlined, kernel
 from allpairs.kernels.vectors import LANES, Vector, exp, if_greater, load, store
-from allpairs.models.typenet.tables import as_table, by_scene, empty_maps
+from allpairs.models.tables import as_table, by_scene, empty_maps
 
 
 @inlined

@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from allpairs.models.layers import adaptive_average
+from allpairs.models.tables import fits_kernels
 from allpairs.models.typenet.pooled_sums import PooledSums
-from allpairs.models.typenet.tables import fits_kernels
 
 
 class Spatial(NamedTuple):

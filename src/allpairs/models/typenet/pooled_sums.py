@@ -14,7 +14,7 @@ from torch.autograd.function import once_differentiable
 from allpairs.kernels.jit import inlined, kernel
 from allpairs.kernels.vectors import LANES, if_greater, load, maximum, repeat, store
 from allpairs.models.sparse.arithmetic import aligned_zeros
-from allpairs.models.typenet.tables import as_table, by_scene, empty_maps
+from allpairs.models.tables import as_table, by_scene, empty_maps
 
 
 @inlined

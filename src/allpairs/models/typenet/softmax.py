@@ -9,7 +9,7 @@ from torch.autograd.function import once_differentiable
 
 from allpairs.kernels.jit import inlined, kernel
 from allpairs.kernels.vectors import LANES, exp, load, max_of_lanes, maximum, repeat, store, sum_of_lanes
-from allpairs.models.typenet.tables import as_table, by_scene, empty_maps
+from allpairs.models.tables import as_table, by_scene, empty_maps
 
 _BLOCK = 32  # pixels that go through each stage together, so that the processor can overlap them
 
