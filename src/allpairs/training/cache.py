@@ -1,5 +1,6 @@
 """Training one part of a model on its cached inputs, which the frozen rest computes once."""
 
+import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ from allpairs.kernels.shuffle import shuffled
 from allpairs.limits import MAX_BATCH_BYTES
 from allpairs.models.output import logits_in
 from allpairs.models.wrappers import uncompiled
+
+_MOST_MEMOISED_BYTES = 2**28
 
 
 @dataclass(frozen=True)
@@ -56,3 +59,27 @@ def inputs_of(
                     f"a cache of {len(positions):,} scenes is past the limit of {MAX_BATCH_BYTES >> 30} GiB"
                 )
             yield inputs, labels
+
+
+class Memoised(nn.Module):
+    """The model on a CPU, while only `part` trains. The frozen rest sees a batch of validation scenes only once."""
+
+    def __init__(self, model: nn.Module, part: nn.Module) -> None:
+        super().__init__()
+        self.model, self.part = uncompiled(model), part
+        self._inputs: dict[bytes, Tensor] = {}
+        self._bytes = 0
+
+    def forward(self, images: Tensor) -> Tensor:
+        key = hashlib.sha256(images.contiguous().numpy().data).digest()
+        if key in self._inputs:
+            return self.part(self._inputs[key].clone())
+        if self._bytes > _MOST_MEMOISED_BYTES:
+            return self.model(images)
+
+        def remember(_: nn.Module, inputs: tuple[Tensor]) -> None:
+            self._inputs[key] = inputs[0].clone()  # the part may write over its input
+            self._bytes += inputs[0].nbytes
+
+        with self.part.register_forward_pre_hook(remember):
+            return self.model(images)

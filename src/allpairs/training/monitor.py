@@ -24,6 +24,7 @@ from allpairs.models.optional import optional_method
 from allpairs.runs.clock import Clock
 from allpairs.runs.metrics import Predictor
 from allpairs.runs.recorder import RunRecorder, next_point
+from allpairs.training.cache import Memoised
 from allpairs.training.callbacks import Callback, Start
 from allpairs.training.checkpoint import write_checkpoint
 from allpairs.training.cuda_graphs import STEPS_BEFORE_CAPTURE
@@ -31,7 +32,8 @@ from allpairs.training.distributed import Distributed
 from allpairs.training.signals import Interrupted, Signals
 
 CHECKPOINT_SECONDS = 30
-REFIT_SCENES, _QUICK_REFIT_SCENES = 2000, 64
+REFIT_SCENES, _ROUGH_REFIT_SCENES, _QUICK_REFIT_SCENES = 2000, 500, 64
+_ROUGH_BELOW = 0.9  # while accuracy is this low, better statistics would not show
 _SAMPLES_PER_REFIT_SCENE = 5000  # a long run can afford more, and noisy statistics would show in its few errors
 
 
@@ -87,6 +89,10 @@ class Monitor:
         self._first_stage = sum(len(self.config.stages_of(phase)) for phase in self.config.recipe.phases[:index])
         self._steps_of_kind: Counter[Hashable] = Counter()
         self._set_progress = None if index else optional_method(self.model, "set_progress")
+        self._validated = self.model
+        if start.cached_scenes and self.device.type == "cpu":
+            (part,) = self.config.recipe.phases[index].trains
+            self._validated = Memoised(self.model, self.model.get_submodule(part))
 
     def share_of_minutes(self, index: int, since: float, seconds: float) -> float:
         """How much of its time a phase that began at `since` has used. Zero without a budget in minutes."""
@@ -116,7 +122,7 @@ class Monitor:
             self._save()
             return False
         if self.samples >= self._due:
-            with self.off_the_clock(), self._predicting() as predict:
+            with self.off_the_clock(), self._predicting(_ROUGH_REFIT_SCENES if self._is_rough() else None) as predict:
                 self._validate(predict, last=False)
             self._due = next_point(self.samples)
         if number or overdue_anywhere:
@@ -166,7 +172,7 @@ class Monitor:
                 self.folder.write_config(self.config)
                 tested = self.config.held_out_length(self.task, "test")
                 result = self.recorder.conclude(
-                    predict,
+                    predictor(self.model, self.device),
                     concepts=concept_scores(counter(self.model, self.device), self.task, "test", tested),
                     parameters=count_parameters(self.model),
                     startup_seconds=round(self._startup_seconds + self.clock.compiling, 3),
@@ -176,6 +182,10 @@ class Monitor:
                 )
         return self.distributed.broadcast(result)
 
+    def _is_rough(self) -> bool:
+        """Only the main rank has the curve."""
+        return self.distributed.broadcast(all(point["accuracy"] < _ROUGH_BELOW for point in self.recorder.points))
+
     def _wait_for_device(self) -> None:
         if self.device.type != "cpu":
             torch.accelerator.synchronize(self.device)
@@ -184,8 +194,8 @@ class Monitor:
     def _predicting(self, refit_scenes: int | None = None) -> Iterator[Predictor]:
         """Every rank enters this, because refitting a synchronised batch norm needs them all."""
         scenes = refit_scenes or max(REFIT_SCENES, self.samples // _SAMPLES_PER_REFIT_SCENE)
-        with evaluating(self.model, self._refit_inputs(scenes), self.device):
-            yield predictor(self.model, self.device)
+        with evaluating(self._validated, self._refit_inputs(scenes), self.device):
+            yield predictor(self._validated, self.device)
 
     def _refit_inputs(self, most: int) -> Iterator[torch.Tensor]:
         """Augmented as in training: the weights expect those statistics, and clean images have others."""
