@@ -160,6 +160,16 @@ def typenet(task: Task, large: bool) -> Preset:
     return Preset(Recipe.of(types, head, tuning, last_head), "typenet-small")
 
 
+def typenet_short(task: Task, large: bool) -> Preset:
+    """The first two phases, cut to what the published size can do on a CPU."""
+    types, *later = typenet(task, large).recipe.phases
+    if not later:
+        return Preset(Recipe.of(types), "typenet")
+    stages = (replace(types.stages[0], until=0.17), types.stages[1]) if len(types.stages) > 1 else types.stages
+    types = replace(types, samples=types.samples * 3 // 10, batch_size=64, lr=0.035, stages=stages)
+    return Preset(Recipe.of(types, later[0]), "typenet")
+
+
 _AGREEMENT = replace(
     _MUON, samples=300_000, batch_size=250, lr=0.015, vector_lr=1.5e-3, weight_decay=0.02, decay=0.5, augment=True
 )
@@ -220,6 +230,7 @@ RECIPES: dict[str, Callable[[Task, bool], Preset]] = {
     "compare": compare,
     "compare-strict": compare_strict,
     "typenet": typenet,
+    "typenet-short": typenet_short,
     "paper": paper,
     "plain": plain,
     "quick": quick,
