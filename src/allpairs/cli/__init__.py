@@ -1,8 +1,10 @@
 """The command line: parse, call, print. Commands import what they need when they run, so that help is quick."""
 
 import io
+import os
 import signal
 import sys
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -37,6 +39,8 @@ def _fail(message: str, status: int) -> NoReturn:
 
 def main(arguments: list[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that it cleans up as Ctrl-C does
+    if Path("/sys/kernel/mm/transparent_hugepage").is_dir():  # else torch would warn
+        os.environ.setdefault("THP_MEM_ALLOC_ENABLE", "1")  # large tensors get huge pages, and so few page faults
     for output in (sys.stdout, sys.stderr):
         if isinstance(output, io.TextIOWrapper):  # whose encoding may lack our signs, or the letters of a file's name
             output.reconfigure(errors="backslashreplace")
