@@ -54,6 +54,19 @@ def test_a_cache_is_computed_once_and_its_part_learns_it():
     assert RunFolder(result.folder).metrics()[-1]["train_accuracy"] > 0.95 and Net.scenes_seen < 500
 
 
+def test_validation_in_a_cached_phase_runs_the_frozen_part_once_and_gives_the_models_own_score():
+    def scenes_seen(samples):
+        Net.scenes_seen = 0
+        result = train(FIRST, HEAD | {"cache": 32, "samples": samples, "batch_size": 500}, eval_samples=300)
+        return result, Net.scenes_seen
+
+    (_, at_two_points), (result, at_five_points) = scenes_seen(11_000), scenes_seen(25_000)
+    points, scenes = RunFolder(result.folder).metrics(), allpairs.task("2-2", 40).batch(300, split="validation")
+    assert len(points) == 5 and at_five_points == at_two_points
+    logits = allpairs.load(result.folder, Net)(torch.tensor(scenes.images)[:, None] / 255)
+    assert points[-1]["errors"] == (logits.argmax(1).numpy() != scenes.labels).sum()
+
+
 def test_a_part_can_start_afresh():
     reset = train(FIRST | {"lr": 0.1}, HEAD | {"reset": True, "lr": 0})
     torch.testing.assert_close(part(reset, "head"), part(train(FIRST | {"lr": 0}), "head"), atol=0, rtol=0)

@@ -70,6 +70,7 @@ def test_the_head_ignores_autocast():
         ({"model": "typenet-small"}, "typenet", {}),
         ({"model": "typenet-small", "train_set": 1000}, "strict without agreement", {}),
         ({"model": "typenet"}, "plain", {}),
+        ({"recipe": "typenet-short"}, "typenet-short", {}),
         ({"recipe": "paper"}, "paper", {"fused": False}),
         ({"recipe": "paper", "model": "typenet-natural"}, "paper", {"fused": False}),
     ],
@@ -79,9 +80,9 @@ def test_which_recipe_a_typenet_gets(options, recipe, model_options):
     assert (config.recipe_name, config.model_options) == (recipe, model_options)
 
 
-@given(st.integers(1, 64), st.integers(2, 18))
-def test_the_recipe_ends_on_the_task_itself(pairs, alphabet):
-    config = config_for(f"{pairs}-{alphabet}", model="typenet-small")
+@given(st.integers(1, 64), st.integers(2, 18), st.sampled_from(["typenet", "typenet-short"]))
+def test_the_recipe_ends_on_the_task_itself(pairs, alphabet, recipe):
+    config = config_for(f"{pairs}-{alphabet}", recipe=recipe)
     (last,) = config.stage_tasks()[-1]
     assert last == config.task()
 

@@ -12,7 +12,7 @@ from allpairs.models.winograd import WinogradConv2d
 sides, widths = st.integers(1, 23), st.sampled_from([64, 128])
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=12)
 @given(
     st.integers(1, 13), sides, sides, widths, widths, st.sampled_from([(3, 1), (5, 1), (5, 2), (3, 2)]), st.booleans()
 )

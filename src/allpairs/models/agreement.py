@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from allpairs.models.counting import CountingNet
+from allpairs.models.torch_state import without_autocast
 
 _PROJECTED = 24
 _COUNT_SPREAD = (1.0, 2.5)
@@ -42,7 +43,7 @@ class AgreementLoss(nn.Module):
         """`counts` saves a pass if the head's input is at hand. `gather` joins the rows of all processes."""
         counts = model.trunk(images)[1] if counts is None else counts
         part_features, part_counts = model.trunk(two_parts(images, self.gap))
-        with torch.autocast("cuda" if images.is_cuda else "cpu", enabled=False):
+        with without_autocast(images):
             projected = gather(self.projection(part_features).unflatten(0, (-1, 2)))
             part_counts, counts = gather(part_counts.unflatten(0, (-1, 2))), gather(counts)
             # The counts' spread is held where a cosine of period 2 can lock on, so they neither die nor blow up.

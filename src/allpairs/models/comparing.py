@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from allpairs.errors import AllPairsError
 from allpairs.models.glimpses import STRIDE, Glimpses, Objects
+from allpairs.models.torch_state import without_autocast
 
 _SURE = 1 - 1e-4  # the most that one object can say against a scene
 _MOST_CLUSTERED, _LEAST_CLUSTER = 2000, 0.1  # objects; and a cluster's size, as a share of the largest's
@@ -26,7 +27,7 @@ class PartnerHead(nn.Module):
 
     def matches(self, objects: Objects) -> Tensor:
         """(batch, most, most): the probability that the second is another object of the first one's type."""
-        with torch.autocast("cuda" if objects.present.is_cuda else "cpu", enabled=False):
+        with without_autocast(objects.embeddings):
             cosines = objects.embeddings @ objects.embeddings.mT
         others = 1 - torch.eye(cosines.shape[1], device=cosines.device)
         return (self.log_sharpness.exp() * (cosines - self.threshold)).sigmoid() * objects.present[:, None] * others

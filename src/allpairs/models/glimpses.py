@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from allpairs.models.torch_state import without_autocast
+
 STRIDE = 4  # of the heat map
 MOST_PEAKS = 1024  # every cell of a flat image is a peak, and comparing them all could fill the memory
 _PEAKEDNESS = 4
@@ -44,7 +46,7 @@ class Locator(nn.Module):
         maps = functional.pad(images, (0, -images.shape[3] % STRIDE, 0, -images.shape[2] % STRIDE))
         for layer in self.layers:
             maps = layer(maps.contiguous(memory_format=torch.channels_last)).relu_()
-        with torch.autocast(maps.device.type, enabled=False):  # rounding would tie neighbours, as two peaks
+        with without_autocast(maps):  # rounding would tie neighbours, as two peaks
             return functional.conv2d(maps.float(), self.mixing / self.mixing.numel(), padding=1).relu()
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:

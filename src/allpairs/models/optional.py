@@ -7,6 +7,7 @@ count_maps(images)       (batch, channels, rows, columns), whose sums are those 
 type_maps(images)        (batch, channels, rows, columns), which the report draws
 set_progress(progress)   called before each step of the first phase, with the share of that phase that is done
 borrow_threads(device)   a context in which the model runs its own threads in place of torch's
+fit_types(batches)       called with batches of images, before a phase that has `unmix`
 fit_inputs(inputs)       on a part that trains on cached inputs: called with them all, before it trains
 """
 

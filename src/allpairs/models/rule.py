@@ -5,6 +5,8 @@ import math
 import torch
 from torch import Tensor, nn
 
+from allpairs.models.torch_state import without_autocast
+
 PERIODS = (2, 3, 4, 5)
 
 
@@ -57,9 +59,7 @@ class RuleHead(nn.Module):
 
     def unmixed(self, sums: Tensor) -> Tensor:
         """(…, most_types), never in mixed precision."""
-        if sums.is_meta:
-            return sums @ self.unmixing.T
-        with torch.autocast(sums.device.type, enabled=False):
+        with without_autocast(sums):
             return sums.to(self.unmixing.dtype) @ self.unmixing.T
 
     def counts(self, sums: Tensor) -> Tensor:

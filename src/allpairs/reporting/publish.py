@@ -25,8 +25,6 @@ _HEADLINES = {  # with the arguments that repeat them
     "7-7-strict": "7-7 --recipe strict",
     "18-18": "18-18",
 }
-# Entries whose names begin so get a table of their own, and stay off the leaderboard.
-_EXPERIMENTS = ("ablation", "fixed-set", "equal-budget", "typenet", "few-labels", "symbols", "novel-small")
 _UNLISTED = ("studies", "ladder")
 _BRIEF = ("entry", "task", "track", "solved", "errors by seed", "samples", "time")
 _COSTS = (
@@ -41,6 +39,12 @@ _COSTS = (
 _PLAIN = ("entry", "task", "track", "parameters", "samples", "test accuracy", "errors by seed", "time")
 _COUNTED = ("task", "scenes", "samples", "test accuracy", "errors by seed", "right counts", "time")
 _OTHER_SYMBOLS = ("task", "track", "parameters", "samples", "test accuracy", "errors by seed", "right symbols", "time")
+# Entries whose names begin so get a table of their own, with these columns, and stay off the leaderboard.
+_EXPERIMENTS = {
+    **dict.fromkeys(("ablation", "fixed-set", "equal-budget", "typenet", "novel-small"), _PLAIN),
+    "few-labels": _COUNTED,
+    "symbols": _OTHER_SYMBOLS,
+}
 _BETWEEN_MARKS = re.compile(r"(<!-- records: ([\w-]+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -98,7 +102,7 @@ def _elsewhere(scores: list[dict[str, Any]], *entries: str) -> Table:
 def generated_files(checkout: Path) -> dict[Path, str]:
     folders = {path.parent for path in checkout.glob("records/*/seed-*") if path.parent.name not in _UNLISTED}
     entries = find_entries(sorted(folders, key=lambda folder: number_order(folder.name)))
-    main = [entry for entry in entries if not entry.name.startswith(_EXPERIMENTS)]
+    main = [entry for entry in entries if not entry.name.startswith(tuple(_EXPERIMENTS))]
     ranked = [entry for entry in main if entry.task[0].isdigit()]
     ranked.sort(key=lambda entry: (entry.track != "strict", -int(entry.task.split("-")[0]), entry.name))
     others = [entry for entry in main if not entry.task[0].isdigit()]
@@ -109,10 +113,11 @@ def generated_files(checkout: Path) -> dict[Path, str]:
         "headlines": _headlines([entry for name in _HEADLINES for entry in entries if entry.name == name]),
         "leaderboard": _table(ranked, (*_BRIEF, "test accuracy")),
         "costs": results_table(ranked, _COSTS, ""),
-        **{name: _table([each for each in entries if each.name.startswith(name)], _PLAIN) for name in _EXPERIMENTS},
+        **{
+            name: _table([each for each in entries if each.name.startswith(name)], columns)
+            for name, columns in _EXPERIMENTS.items()
+        },
         **{name: _study(rows) for name, rows in studies.items()},
-        "few-labels": _table([each for each in entries if each.name.startswith("few-labels")], _COUNTED),
-        "symbols": _table([each for each in entries if each.name.startswith("symbols")], _OTHER_SYMBOLS),
         "ladder": ladder_table(ladder, references=False),
         "other-tasks": _table(others, _PLAIN),
         "pretrained": _evaluations(scores, "pretrained"),

@@ -15,6 +15,7 @@ from allpairs.errors import AllPairsError
 from allpairs.models.agreement import AgreementLoss, distant_agreement
 from allpairs.models.output import Output
 from allpairs.models.periodicity import drift, periodicity
+from allpairs.models.torch_state import without_autocast
 from allpairs.training.distributed import Distributed
 
 LossFunction = Callable[[nn.Module, Tensor, Tensor, Tensor], Tensor]  # (model, images, labels, logits)
@@ -80,7 +81,7 @@ class DistantAgreement(Loss):
 
     def forward(self, model: Any, batch: TrainBatch, output: Output) -> Tensor:
         cells = self.distributed.all_gather(model.head.unmixed(output.returned[1]), batch.rows)
-        with torch.autocast("cuda" if cells.is_cuda else "cpu", enabled=False):
+        with without_autocast(cells):
             return _own_rows(distant_agreement(cells).expand(batch.rows), self.distributed)
 
 

@@ -16,7 +16,6 @@ from allpairs.data.scenes import SceneSource
 from allpairs.errors import AllPairsError
 from allpairs.evaluation.inference import refit_batch_norm, scenes_at_once
 from allpairs.hardware import gains_from_bfloat16
-from allpairs.models.comparing import ComparingNet
 from allpairs.models.counting import CountingNet
 from allpairs.models.dense import TwoStage
 from allpairs.models.optional import optional_method, threads_lent_to
@@ -74,7 +73,7 @@ class Run:
 
     def _losses(self, phase: Phase, own: dict[str, Loss]) -> dict[str, Loss]:
         model, losses = uncompiled(self.model), dict[str, Loss]()
-        needs_rule = phase.loss != "cross-entropy" or (phase.unmix and not isinstance(model, ComparingNet))
+        needs_rule = phase.loss != "cross-entropy" or (phase.unmix and not optional_method(model, "fit_types"))
         if needs_rule and not (isinstance(model, CountingNet) and isinstance(model.head, RuleHead)):
             raise AllPairsError(
                 "this recipe learns counts, so it needs the model counter, or a CountingNet with a RuleHead"
@@ -226,8 +225,8 @@ class Run:
     def _unmix(self, phase: Phase, positions: np.ndarray) -> None:
         model, scenes = uncompiled(self.model).eval(), replace(self._scenes(phase), augment=False)
         batches = self._inputs(scenes, 0, positions, scenes_at_once(self.task.size**2, self.device))
-        if isinstance(model, ComparingNet):
-            model.fit_types(batches)
+        if fit_types := optional_method(model, "fit_types"):
+            fit_types(batches)
             return
         assert isinstance(model, CountingNet)
         unmix(model, batches)

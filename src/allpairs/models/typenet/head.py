@@ -1,10 +1,11 @@
 """TypeNet's dense layers, from the histograms to the logits."""
 
-from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+
+from allpairs.models.torch_state import without_autocast
 
 _LEAST_DEVIATION = 0.01  # as a share of the typical bin's, so that a dead bin's rounding errors are not blown up
 
@@ -32,7 +33,7 @@ class HistogramHead(nn.Sequential):
         """Never in bfloat16, which would round away one symbol's part in a histogram."""
         if self.input_mean is not None and self.input_deviation is not None:
             histograms = (histograms - self.input_mean) / self.input_deviation
-        with nullcontext() if histograms.is_meta else torch.autocast(histograms.device.type, enabled=False):
+        with without_autocast(histograms):
             return super().forward(histograms)
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *arguments: Any) -> None:
