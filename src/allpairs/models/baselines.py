@@ -6,12 +6,12 @@ import torch
 from torch import Tensor, nn
 
 from allpairs.models.layers import dense_stack
-from allpairs.models.winograd import WinogradConv2d
+from allpairs.models.winograd import with_winograd
 
 
 def convolution_block(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    convolution = WinogradConv2d(inputs, outputs, 3, stride, fused=stride == 1)  # a stride leaves nothing to save
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
+    convolution = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+    return nn.Sequential(with_winograd(convolution), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 
 
 def convnet(channels: int, size: int, classes: int) -> nn.Module:

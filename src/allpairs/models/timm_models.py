@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from allpairs.errors import AllPairsError
 from allpairs.models.layers import adaptive_average
+from allpairs.models.winograd import with_winograd
 
 _LEAST_SIDE = {"inception": 75, "vgg": 32}
 _DEEPEST_STRIDE = 32
@@ -32,7 +33,7 @@ def timm_model(name: str, channels: int, size: int, classes: int, **options: obj
         side += -side % stem.stride[0]
     if isinstance(model, timm.models.VGG):
         model.pre_logits.register_forward_pre_hook(_stretched)
-    return nn.Sequential(nn.ZeroPad2d((0, side - size, 0, side - size)), model)
+    return nn.Sequential(nn.ZeroPad2d((0, side - size, 0, side - size)), with_winograd(model))
 
 
 def _stretched(layer: Any, inputs: tuple[Tensor]) -> Tensor:

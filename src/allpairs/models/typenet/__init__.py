@@ -15,7 +15,7 @@ from allpairs.models.typenet.elu_norm import EluNorm
 from allpairs.models.typenet.head import HistogramHead
 from allpairs.models.typenet.histograms import SPATIAL, histograms
 from allpairs.models.typenet.softmax import SummedSoftmax
-from allpairs.models.winograd import WinogradConv2d
+from allpairs.models.winograd import with_winograd
 
 _Operator = Callable[[Tensor], Tensor]
 
@@ -45,7 +45,8 @@ def _chosen(what: str, names: str | Sequence[str], table: Mapping[str, object]) 
 
 class _FeatureLayer(nn.Sequential):
     def __init__(self, inputs: int, width: int, kernel: int, stride: int, fused: bool) -> None:
-        super().__init__(WinogradConv2d(inputs, width, kernel, stride, fused), nn.ELU(), paper_norm_2d(width))
+        convolution = nn.Conv2d(inputs, width, kernel, stride, kernel // 2, bias=False)
+        super().__init__(with_winograd(convolution) if fused else convolution, nn.ELU(), paper_norm_2d(width))
         self.fused = fused
 
     def forward(self, inputs: Tensor) -> Tensor:

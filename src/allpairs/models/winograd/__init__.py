@@ -2,26 +2,22 @@
 
 from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.autograd.function import once_differentiable
 
-from allpairs.models.tables import fits_kernels
+from allpairs.models.tables import empty_maps, fits_kernels
+from allpairs.models.torch_state import without_autocast
 from allpairs.models.winograd.tiling import WIDTH, Tiling
 from allpairs.models.winograd.toom_cook import cheapest_axis
 
 _TILES_AT_ONCE = 160  # enough to pay for reading the weights, and few enough to stay in the cache
+_LEAST_PIXELS = 100  # in a batch, to pay for transforming the weights
+_GEOMETRIES = {((side, side), (step, step), (side // 2, side // 2)) for side, step in ((3, 1), (5, 1), (5, 2))}
 
-
-class _Chunk(NamedTuple):
-    scenes: slice
-    inputs: Tiling
-    outputs: Tiling
-    input_tiles: Tensor
-    output_tiles: Tensor
+Model = TypeVar("Model", bound=nn.Module)
 
 
 @lru_cache(64)
@@ -31,8 +27,10 @@ def _tilings(shape: tuple[int, ...], outputs: int, kernel: int, stride: int) -> 
     return Tiling(down.inputs, across.inputs, scenes, inputs), Tiling(down.outputs, across.outputs, scenes, outputs)
 
 
-def _chunks(maps: Tensor, outputs: int, kernel: int, stride: int) -> Iterator[_Chunk]:
-    """Chunks of one size share their tiles' memory, which spares its page faults."""
+def _chunks(
+    maps: Tensor, outputs: int, kernel: int, stride: int
+) -> Iterator[tuple[slice, Tiling, Tiling, Tensor, Tensor]]:
+    """Some scenes, and the tilings and tiles of their inputs and outputs. Chunks of one size share their tiles."""
     step = -(-_TILES_AT_ONCE // _tilings((1, *maps.shape[1:]), outputs, kernel, stride)[0].shape[1])
     for first in range(0, len(maps), step):
         if not first or first + step > len(maps):
@@ -40,49 +38,79 @@ def _chunks(maps: Tensor, outputs: int, kernel: int, stride: int) -> Iterator[_C
             tiles = [maps.new_empty(each.shape) for each in tilings]
             for each in tiles:
                 each[:, -1] = 0  # a spare row must add nothing to the weights' gradient
-        yield _Chunk(slice(first, first + step), *tilings, *tiles)
+        yield slice(first, first + step), *tilings, tiles[0], tiles[1]
 
 
 class _Winograd(torch.autograd.Function):
-    """The weights are (points, inputs, outputs)."""
+    """(maps, weight, stride) -> maps, stored channels last."""
 
     @staticmethod
-    def forward(context: Any, maps: Tensor, weights: Tensor, kernel: int, stride: int) -> Tensor:
+    def forward(context: Any, maps: Tensor, weight: Tensor, stride: int) -> Tensor:
+        outputs, inputs, kernel, _ = weight.shape
+        context.save_for_backward(maps, weight)
+        context.layer = outputs, kernel, stride
+        down, across = (cheapest_axis(side, kernel, stride).weights for side in maps.shape[2:])
+        context.to_points = maps.new_tensor(np.kron(down, across))
+        weights = context.to_points @ weight.permute(2, 3, 0, 1).reshape(kernel**2, -1)
+        context.weights = weights = weights.view(-1, outputs, inputs)
+        result = empty_maps(maps[..., ::stride, ::stride], outputs)
         maps = maps.movedim(1, -1).contiguous()
-        shape = len(maps), weights.shape[2], *(-(-side // stride) for side in maps.shape[1:3])
-        result = torch.empty(shape, dtype=maps.dtype, device=maps.device, memory_format=torch.channels_last)
-        context.layer = weights.shape[2], kernel, stride
-        for scenes, inputs, outputs, input_tiles, output_tiles in _chunks(maps, *context.layer):
-            torch.bmm(inputs.spread(maps[scenes], input_tiles), weights, out=output_tiles)
-            outputs.gather(output_tiles, result[scenes].movedim(1, -1))
-        context.save_for_backward(maps, weights)
+        for scenes, tiling, untiling, input_tiles, output_tiles in _chunks(maps, *context.layer):
+            torch.bmm(tiling.spread(maps[scenes], input_tiles), weights.mT, out=output_tiles)
+            untiling.gather(output_tiles, result[scenes].movedim(1, -1))
         return result
 
     @staticmethod
-    @once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        maps, weights = context.saved_tensors
-        gradient = gradient.movedim(1, -1).contiguous()
-        for_maps, for_weights = torch.empty_like(maps), torch.zeros_like(weights)
-        for scenes, inputs, outputs, input_tiles, output_tiles in _chunks(maps, *context.layer):
-            outputs.spread(gradient[scenes], output_tiles)
-            for_weights.baddbmm_(inputs.spread(maps[scenes], input_tiles).mT, output_tiles)
-            inputs.gather(torch.bmm(output_tiles, weights.mT, out=input_tiles), for_maps[scenes])
-        return for_maps.movedim(-1, 1), for_weights, None, None
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        (maps, weight), (outputs, kernel, stride) = context.saved_tensors, context.layer
+        if torch.is_grad_enabled():  # a higher derivative will follow
+            return (
+                nn.grad.conv2d_input(maps.shape, weight, gradient, stride, kernel // 2),
+                nn.grad.conv2d_weight(maps, weight.shape, gradient, stride, kernel // 2),
+                None,
+            )
+        maps, gradient = (each.movedim(1, -1).contiguous() for each in (maps, gradient))
+        for_maps, for_weights = maps.new_empty(maps.shape), torch.empty_like(context.weights)
+        with without_autocast(maps):
+            for scenes, tiling, untiling, input_tiles, output_tiles in _chunks(maps, *context.layer):
+                untiling.spread(gradient[scenes], output_tiles)
+                tiling.spread(maps[scenes], input_tiles)
+                for_weights.baddbmm_(output_tiles.mT, input_tiles, beta=min(scenes.start, 1))  # 0 overwrites
+                tiling.gather(torch.bmm(output_tiles, context.weights, out=input_tiles), for_maps[scenes])
+            for_weight = context.to_points.T @ for_weights.flatten(1)
+        return for_maps.movedim(-1, 1), for_weight.view(kernel, kernel, outputs, -1).permute(2, 3, 0, 1), None
 
 
 class WinogradConv2d(nn.Conv2d):
-    """An odd kernel, padded by half its size, with no bias. Torch serves all but wide layers in float32 on a CPU."""
+    """Torch serves every call that is not in float32 on a CPU, or is traced or small."""
 
-    def __init__(self, inputs: int, outputs: int, kernel: int, stride: int = 1, fused: bool = True) -> None:
-        super().__init__(inputs, outputs, kernel, stride, kernel // 2, bias=False)
-        self.fused = fused and not (inputs % WIDTH or outputs % WIDTH)
+    fused = True
 
     def forward(self, maps: Tensor) -> Tensor:
+        if torch.jit.is_scripting():
+            return self._conv_forward(maps, self.weight, self.bias)
+        return self._by_kernels(maps) if self._pays(maps) else self._conv_forward(maps, self.weight, self.bias)
+
+    @torch.jit.unused
+    def _pays(self, maps: Tensor) -> bool:
+        if not (self.fused and type(maps) is Tensor and fits_kernels(maps) and maps.shape[1] == self.in_channels):
+            return False
         in_float32 = maps.dtype == self.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if not (self.fused and fits_kernels(maps) and in_float32 and maps.shape[1] == self.in_channels):
-            return super().forward(maps)
-        kernel, stride = self.kernel_size[0], self.stride[0]
-        to_points = np.kron(*(cheapest_axis(side, kernel, stride).weights for side in maps.shape[2:]))
-        weights = maps.new_tensor(to_points) @ self.weight.permute(2, 3, 1, 0).reshape(kernel**2, -1)
-        return _Winograd.apply(maps, weights.view(-1, self.in_channels, self.out_channels), kernel, stride)
+        return in_float32 and maps[:, 0].numel() >= _LEAST_PIXELS
+
+    @torch.jit.unused
+    def _by_kernels(self, maps: Tensor) -> Tensor:
+        result = _Winograd.apply(maps, self.weight, self.stride[0])
+        result = result if self.bias is None else result.add_(self.bias[:, None, None])
+        channels_last = any(each.is_contiguous(memory_format=torch.channels_last) for each in (maps, self.weight))
+        return result if channels_last else result.contiguous()
+
+
+def with_winograd(model: Model) -> Model:
+    """Switches the convolutions that gain from it, in place. Their weights and their function stay as they are."""
+    for layer in model.modules():
+        if type(layer) is nn.Conv2d and not (layer.in_channels % WIDTH or layer.out_channels % WIDTH):
+            geometry = layer.kernel_size, layer.stride, layer.padding
+            if geometry in _GEOMETRIES and (layer.groups, layer.dilation, layer.padding_mode) == (1, (1, 1), "zeros"):
+                layer.__class__ = WinogradConv2d
+    return model
