@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.grad import conv2d_input, conv2d_weight
 
 from allpairs.models.tables import empty_maps, fits_kernels
 from allpairs.models.torch_state import without_autocast
@@ -65,8 +66,8 @@ class _Winograd(torch.autograd.Function):
         (maps, weight), (outputs, kernel, stride) = context.saved_tensors, context.layer
         if torch.is_grad_enabled():  # a higher derivative will follow
             return (
-                nn.grad.conv2d_input(maps.shape, weight, gradient, stride, kernel // 2),
-                nn.grad.conv2d_weight(maps, weight.shape, gradient, stride, kernel // 2),
+                conv2d_input(maps.shape, weight, gradient, stride, kernel // 2),
+                conv2d_weight(maps, weight.shape, gradient, stride, kernel // 2),
                 None,
             )
         maps, gradient = (each.movedim(1, -1).contiguous() for each in (maps, gradient))
