@@ -87,6 +87,11 @@ def test_typenet(benchmark):
     assert [script.rate("typenet-small", work, True, False) for work in (script.train, script.predict)] == [1, 1]
 
 
+def test_winograd(benchmark):
+    script = benchmark("winograd")
+    assert list(script.rates("convnet", script.train, 2)) == [1, 1]
+
+
 def test_unsure(benchmark):
     script = benchmark("unsure")
     assert len(script.row(ROOT / "records/4-4-cpu/seed-0", 2, "validation", False)) == 4 + len(script.ALTERATIONS)

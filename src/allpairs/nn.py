@@ -8,6 +8,7 @@ from allpairs.models.rule import RuleHead
 from allpairs.models.sparse import SparseTrunk
 from allpairs.models.trunks import DenseTrunk
 from allpairs.models.typenet import TypeNet
+from allpairs.models.winograd import with_winograd
 from allpairs.training.muon import Muon
 
 __all__ = [
@@ -20,4 +21,5 @@ __all__ = [
     "RuleHead",
     "SparseTrunk",
     "TypeNet",
+    "with_winograd",
 ]
