@@ -144,6 +144,7 @@ _TYPES = replace(
 )
 _HEAD = replace(_MUON, lr=0.02, vector_lr=0.003, weight_decay=0.1, bfloat16=True, trains=("head",), reset=True)
 _FINE_TUNING = replace(_TYPES, lr=0.002, vector_lr=0.001, weight_decay=0.01, decay=1.0, replay_share=0.4)
+_MOST_PAIRS_AT_ONCE = 6  # with more, a fresh head lumps types together unless it also sees scenes of fewer pairs
 
 
 def typenet(task: Task, large: bool) -> Preset:
@@ -157,6 +158,11 @@ def typenet(task: Task, large: bool) -> Preset:
     head = replace(_HEAD, samples=100_000 * effort, cache=3000 * effort)
     tuning = replace(_FINE_TUNING, samples=15_000 * task.alphabet)
     last_head = replace(head, samples=250_000 * effort, cache=10_000 * effort, lr=0.01, reset=False)
+    if task.pairs > _MOST_PAIRS_AT_ONCE:
+        mixed = Stage(tuple(f"{n}-{task.alphabet}" for n in (2, (task.pairs + 1) // 2, *3 * [task.pairs])), task.size)
+        head = replace(head, stages=(mixed,), cache=2000 * effort)
+        tuning = replace(tuning, stages=(mixed,), samples=8000 * task.alphabet)
+        last_head = replace(last_head, cache=6000 * effort)
     return Preset(Recipe.of(types, head, tuning, last_head), "typenet-small")
 
 
