@@ -59,7 +59,7 @@ def test_another_budget_is_not_set_beside_the_references(cli, in_this_process):
 
 def test_every_reference_model_is_on_both_tracks():
     models = {path.name for path in (ROOT / "records" / "ladder").iterdir()}
-    assert {"typenet-small", "fast", "relational", "vit"} <= models
+    assert {"convnet", "resnet18", "relational", "vit", "typenet-small", "fast"} == models
     assert {tuple(row[:2]) for row in json.loads(table.REFERENCES.read_bytes())} == {
         (model, track) for model in models for track in ladder.RECIPE_OF_TRACK
     }

@@ -46,17 +46,16 @@ def pentomino() -> list[Row]:
 
 
 def baselines() -> list[Row]:
-    """The quick ladder's first rung, at its references' rates or else 0.01. Deeper baselines take too long."""
+    """The quick ladder's first rung, at the rate that its references chose. Deeper baselines take too long."""
     rows = {row.name: row for row in catalogue.baselines().rows}
-    rates = {"typenet": 0.03, "relational": 0.03, "convnet": 0.01, "resnet18": 0.01, "fast": 0.03}
     return [
         replace(
             _small(rows[name], "1-4", 32, ladder.SAMPLES, "quick"),
             model="typenet-small" if name == "typenet" else name,
             model_options={},
-            recipe_options={"lr": lr},
+            recipe_options={"lr": 0.03},
         )
-        for name, lr in rates.items()
+        for name in ("typenet", "relational", "convnet", "resnet18", "fast")
     ]
 
 
