@@ -11,7 +11,7 @@ import allpairs
 from allpairs.data.tensors import model_input
 from allpairs.hardware import device_name
 from allpairs.models import MODELS
-from allpairs.models.winograd import WinogradConv2d
+from allpairs.models.winograd import MOST_THREADS, WinogradConv2d
 from allpairs.reporting.tables import Table
 
 TASK, BATCH = allpairs.task("2-4", 40), 128
@@ -29,6 +29,7 @@ def rates(name, work, scenes=BATCH):
 
 
 if __name__ == "__main__":
+    torch.set_num_threads(min(torch.get_num_threads(), MOST_THREADS))
     rows = [
         [name, work.__name__, f"{torchs:,.0f}", f"{ours:,.0f} ({ours / torchs:.1f}×)"]
         for name in sys.argv[1:] or ("typenet", "convnet", "resnet18")

@@ -10,10 +10,18 @@ from torch import nn
 from torch.utils.flop_counter import FlopCounterMode
 
 from allpairs.models import MODELS
-from allpairs.models.winograd import WinogradConv2d, with_winograd
+from allpairs.models.winograd import MOST_THREADS, WinogradConv2d, with_winograd
 
 GEOMETRIES = [(3, 1, 1), (5, 1, 2), (5, 2, 2)]
 sides, widths = st.integers(1, 23), st.sampled_from([64, 128])
+
+
+@pytest.fixture(autouse=True, scope="module")
+def few_threads():
+    before = torch.get_num_threads()
+    torch.set_num_threads(MOST_THREADS)
+    yield
+    torch.set_num_threads(before)
 
 
 def both(*arguments, **options):

@@ -68,7 +68,7 @@ class TypeNet(nn.Module):
     residual: add a first type map back into the features, before the last convolution.
     width: the channels of the four convolutions.
     fused: on a CPU, use our kernels where width and types are multiples of 16, and Winograd's convolutions where
-        width is one of 64. The function is the same, up to rounding.
+        width is a multiple of 64. The function is the same, up to rounding.
     """
 
     any_size = True

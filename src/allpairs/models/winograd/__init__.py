@@ -16,6 +16,7 @@ from allpairs.models.winograd.toom_cook import cheapest_axis
 
 _TILES_AT_ONCE = 160  # enough to pay for reading the weights, and few enough to stay in the cache
 _LEAST_PIXELS = 100  # in a batch, to pay for transforming the weights
+MOST_THREADS = 2  # the gain shrinks from one thread to two, and more have not been timed
 _GEOMETRIES = {((side, side), (step, step), (side // 2, side // 2)) for side, step in ((3, 1), (5, 1), (5, 2))}
 
 Model = TypeVar("Model", bound=nn.Module)
@@ -83,7 +84,7 @@ class _Winograd(torch.autograd.Function):
 
 
 class WinogradConv2d(nn.Conv2d):
-    """Torch serves every call that is not in float32 on a CPU, or is traced or small."""
+    """Torch serves every call that is not in float32 on a few threads of a CPU, or is traced or small."""
 
     fused = True
 
@@ -97,7 +98,7 @@ class WinogradConv2d(nn.Conv2d):
         if not (self.fused and type(maps) is Tensor and fits_kernels(maps) and maps.shape[1] == self.in_channels):
             return False
         in_float32 = maps.dtype == self.weight.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        return in_float32 and maps[:, 0].numel() >= _LEAST_PIXELS
+        return in_float32 and maps[:, 0].numel() >= _LEAST_PIXELS and torch.get_num_threads() <= MOST_THREADS
 
     @torch.jit.unused
     def _by_kernels(self, maps: Tensor) -> Tensor:
