@@ -167,13 +167,14 @@ def typenet(task: Task, large: bool) -> Preset:
 
 
 def typenet_short(task: Task, large: bool) -> Preset:
-    """The first two phases, cut to what the published size can do on a CPU."""
+    """For the published size on a CPU: fewer samples, no fine-tuning, and a second head only if the first saw a mix."""
     types, *later = typenet(task, large).recipe.phases
     if not later:
         return Preset(Recipe.of(types), "typenet")
     stages = (replace(types.stages[0], until=0.17), types.stages[1]) if len(types.stages) > 1 else types.stages
     types = replace(types, samples=types.samples * 3 // 10, batch_size=64, lr=0.035, stages=stages)
-    return Preset(Recipe.of(types, later[0]), "typenet")
+    head, _, last_head = later
+    return Preset(Recipe.of(types, head, last_head) if head.stages else Recipe.of(types, head), "typenet")
 
 
 _AGREEMENT = replace(
