@@ -40,6 +40,7 @@ RECORDS = [
     Record("typenet-compiled", "4-4 --recipe paper --samples 1M --recipe-option compile=true"),
     *(Record(f"few-labels-{n}-{n}-gpu", f"{n}-{n} --labels 100", seeds=3) for n in (4, 7)),
     Record("few-labels-18-18-gpu", "18-18 --labels 1000", keeps_weights=True),
+    Record("typenet-small-6-6", "6-6 --model typenet-small"),
     *(Record(f"{n}-{n}-strict", f"{n}-{n} --recipe strict", keeps_weights=True) for n in (8, 9)),
     *(Record(f"{name}-compact", name, needs_data=True) for name in ("cifar10", "fashion-mnist", "mnist")),
     *(Record(f"{n}-{n}-strict", f"{n}-{n} --recipe strict") for n in range(10, 19)),
