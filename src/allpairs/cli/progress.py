@@ -42,7 +42,7 @@ class LiveProgress(Callback):
     def started(self, start: Start) -> None:
         config, request = start.config, start.config.request
         self._task = request.task
-        self._stages = [" + ".join(stage.tasks) for stage in config.stages]
+        self._stages = [" + ".join(dict.fromkeys(stage.tasks)) for stage in config.stages]
         limits = [f"{rough_count(config.sample_budget)} samples"] if config.sample_budget else []
         limits += [f"{request.minutes:g} min"] if request.minutes else []
         model, budget = f"{request.model} ({start.parameters:,} parameters)", " or ".join(limits)
